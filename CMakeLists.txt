@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(FTorch VERSION 0.1.0 DESCRIPTION "Training with libtorch from Fortran" LANGUAGES C CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build libftorch as a shared library" ON)
+endif()
+option(FTORCH_FORTRAN "Build libftorch, with the Fortran modules" ON)
+option(FTORCH_PYTHON "Build the Python package, in python/ of the build folder" OFF)
+option(FTORCH_DEVELOP "Build the examples, tests and benchmarks, with warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+
+include(Fypp)
+find_package(Libtorch 2.11 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+if(FTORCH_DEVELOP)
+  # ./run gives C++ its warnings through CXXFLAGS, so that every build shares ccache's objects.
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,Fortran>:-Wall;-Wextra;-Werror>")
+endif()
+
+add_subdirectory(src)
+if(FTORCH_FORTRAN)
+  enable_language(Fortran)
+endif()
+add_subdirectory(fortran)
+if(FTORCH_PYTHON)
+  add_subdirectory(src/ftorch_optim)
+endif()
+if(FTORCH_FORTRAN)
+  include(Install)
+endif()
+
+if(FTORCH_DEVELOP)
+  add_subdirectory(examples)
+  add_subdirectory(benchmarks)
+  add_subdirectory(tests)
+endif()

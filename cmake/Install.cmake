@@ -1,0 +1,25 @@
+# The install of libftorch, with its modules, header, CMake package and pkg-config file.
+set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Folder of libraries in the prefix")
+include(GNUInstallDirs)
+
+set(module_folder "${CMAKE_INSTALL_INCLUDEDIR}/ftorch")
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/FTorch")
+
+install(TARGETS ftorch EXPORT FTorchTargets INCLUDES DESTINATION "${module_folder}")
+install(DIRECTORY "${PROJECT_BINARY_DIR}/modules/" DESTINATION "${module_folder}"
+        FILES_MATCHING PATTERN "*.mod")
+install(FILES include/ftorch.h DESTINATION "${module_folder}")
+
+install(EXPORT FTorchTargets NAMESPACE FTorch:: FILE FTorchConfig.cmake
+        DESTINATION "${package_folder}")
+
+if(BUILD_SHARED_LIBS)
+  set(static_flags "")
+else()
+  set(static_flags " -L\"${Libtorch_LIBRARY_DIR}\" -Wl,-rpath,\"${Libtorch_LIBRARY_DIR}\"")
+  string(APPEND static_flags " -ltorch_cpu -lc10 -lstdc++ -ldl ${OpenMP_CXX_FLAGS}")
+endif()
+file(RELATIVE_PATH prefix_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+configure_file(cmake/ftorch.pc.in ftorch.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/ftorch.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+install(FILES cmake/FTorchConfigVersion.cmake DESTINATION "${package_folder}")

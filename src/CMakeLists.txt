@@ -1,0 +1,46 @@
+# The C++ core, compiled once for both libftorch and the Python package.
+add_library(ftorch_core OBJECT
+  autograd/autograd.cpp
+  core/error.cpp
+  core/files.cpp
+  core/float_env.cpp
+  core/guard.cpp
+  core/handles.cpp
+  core/libtorch.cpp
+  core/runtime.cpp
+  loss/loss.cpp
+  model/abi.cpp
+  model/model.cpp
+  model/script_model.cpp
+  optim/abi.cpp
+  optim/algorithm.cpp
+  optim/optimizer.cpp
+  optim/parameter_checks.cpp
+  tensor/cell.cpp
+  tensor/construct.cpp
+  tensor/describe.cpp
+  tensor/host_array.cpp
+  tensor/loans.cpp
+  tensor/operations.cpp
+  tensor/query.cpp
+  variables/fortran_variables.cpp)
+target_compile_features(ftorch_core PRIVATE cxx_std_20)
+target_include_directories(ftorch_core PRIVATE . ../include)
+target_link_libraries(ftorch_core PRIVATE Libtorch::cpu OpenMP::OpenMP_CXX)
+set_target_properties(ftorch_core PROPERTIES CXX_VISIBILITY_PRESET hidden
+                                             VISIBILITY_INLINES_HIDDEN ON)
+# Without contraction, a result doesn't depend on the instruction set, the layout or the threads.
+target_compile_options(ftorch_core PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off)
+# A project that adds this one as a subdirectory often sets no build type.
+target_compile_options(ftorch_core PRIVATE "$<$<CONFIG:>:-O3;-DNDEBUG>")
+
+# ftorch_add_core(<library>) puts the core into a library.
+set(FTORCH_CORE_LIBRARIES ${Libtorch_LIBRARIES} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS})
+set(FTORCH_CORE_LIBRARIES ${FTORCH_CORE_LIBRARIES} PARENT_SCOPE)
+function(ftorch_add_core library)
+  target_sources(${library} PRIVATE $<TARGET_OBJECTS:ftorch_core>)
+  target_link_libraries(${library} PRIVATE ${FTORCH_CORE_LIBRARIES})
+  target_link_options(${library} PRIVATE
+                      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  set_target_properties(${library} PROPERTIES INSTALL_RPATH "${Libtorch_LIBRARY_DIR}")
+endfunction()

@@ -1,0 +1,118 @@
+// ABI: backward, and the gradients that it leaves.
+#include <ATen/ops/zeros_like.h>
+#include <c10/core/GradMode.h>
+#include <c10/util/flat_hash_map.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
+#include <utility>
+#include <vector>
+
+#include "core/guard.hpp"
+#include "tensor/cell.hpp"
+#include "tensor/describe.hpp"
+
+using namespace ftorch;
+
+namespace {
+
+std::vector<at::Tensor> leaves_below(const at::Tensor& root) {
+  using torch::autograd::Node;
+  if (root.is_leaf()) return {root};
+  std::vector<at::Tensor> leaves;
+  std::vector<Node*> pending{root.grad_fn().get()};
+  ska::flat_hash_set<Node*> seen;
+  while (!pending.empty()) {
+    Node* node = pending.back();
+    pending.pop_back();
+    if (node->next_edges().empty()) {
+      auto* accumulator = dynamic_cast<torch::autograd::AccumulateGrad*>(node);
+      if (accumulator) leaves.push_back(accumulator->variable);
+    }
+    for (const auto& edge : node->next_edges()) {
+      Node* next = edge.function.get();
+      if (next && seen.insert(next).second) pending.push_back(next);
+    }
+  }
+  return leaves;
+}
+
+// libtorch adds to each gradient as it goes, and may fail halfway. Setting the earlier gradients
+// aside until it has finished lets a failed call leave them as they were.
+void backward(const at::Tensor& root, const at::Tensor& seed, bool retain_graph) {
+  FTORCH_REQUIRE(root.requires_grad(),
+                 "the tensor has no autograd history: nothing that it was computed from has "
+                 "requires_grad set, or the model's forward was called without requires_grad");
+  const std::vector<at::Tensor> leaves = leaves_below(root);
+  std::vector<at::Tensor> earlier;
+  earlier.reserve(leaves.size());
+  for (const at::Tensor& leaf : leaves) earlier.push_back(std::exchange(leaf.mutable_grad(), {}));
+  try {
+    root.backward(seed, retain_graph);
+  } catch (...) {
+    for (size_t i = 0; i < leaves.size(); ++i) leaves[i].mutable_grad() = earlier[i];
+    throw;
+  }
+  const c10::AutoGradMode no_grad(false);
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!earlier[i].defined()) continue;
+    at::Tensor& gradient = leaves[i].mutable_grad();
+    if (!gradient.defined()) {
+      gradient = earlier[i];
+    } else {
+      gradient = earlier[i].is_sparse() ? gradient.add(earlier[i]) : earlier[i].add_(gradient);
+    }
+  }
+  if (!retain_graph) Cell::end_history_epoch();
+}
+
+Cell& trainable_leaf(ftorch_tensor tensor) {
+  Cell& cell = lookup<Cell>(tensor, "tensor");
+  FTORCH_REQUIRE(cell.variable().requires_grad(),
+                 "the tensor has no gradient, because requires_grad is not set on it");
+  FTORCH_REQUIRE(cell.variable().is_leaf(),
+                 "the tensor holds the result of a computation; only a leaf, which is a tensor "
+                 "constructed with requires_grad and not assigned to since, keeps a gradient");
+  return cell;
+}
+
+}  // namespace
+
+ftorch_status ftorch_tensor_backward(ftorch_tensor tensor, ftorch_flag retain_graph) {
+  return guard(__func__, [&] {
+    const at::Tensor& root = lookup<Cell>(tensor, "tensor").variable();
+    FTORCH_REQUIRE(root.numel() == 1, "the tensor has shape ", root.sizes(),
+                   ", and backward needs an external gradient unless there is one element");
+    backward(root, {}, flag_or(retain_graph, false));
+  });
+}
+
+ftorch_status ftorch_tensor_backward_with(ftorch_tensor tensor, ftorch_tensor external_gradient,
+                                          ftorch_flag retain_graph) {
+  return guard(__func__, [&] {
+    const at::Tensor& root = lookup<Cell>(tensor, "tensor").variable();
+    const Cell& given = lookup<Cell>(external_gradient, "external gradient");
+    const c10::AutoGradMode no_grad(false);
+    // A copy, because libtorch may adopt the seed's memory as a leaf's gradient.
+    const at::Tensor seed = Loans::during([&](Loans& loans) { return given.read(loans).clone(); });
+    backward(root,
+             conform(seed, root.sizes(), root.scalar_type(), root.device(), "the external gradient",
+                     "the tensor"),
+             flag_or(retain_graph, false));
+  });
+}
+
+ftorch_status ftorch_tensor_get_gradient(ftorch_tensor* target, ftorch_tensor tensor) {
+  return guard(__func__, [&] {
+    const Cell& cell = trainable_leaf(tensor);
+    const at::Tensor& gradient = cell.variable().grad();
+    FTORCH_REQUIRE(gradient.defined() || cell.gradient_was_cleared(),
+                   "the tensor has no gradient yet: no call to backward has reached it");
+    store_result(target, /*is_new=*/false, [&](Loans&) {
+      return gradient.defined() ? gradient.detach().to_dense() : at::zeros_like(cell.variable());
+    });
+  });
+}
+
+ftorch_status ftorch_tensor_zero_grad(ftorch_tensor tensor) {
+  return guard(__func__, [&] { lookup<Cell>(tensor, "tensor").clear_gradient(); });
+}

@@ -1,0 +1,41 @@
+"""The Python mirror of ftorch-optim: the C++ core that Fortran programs call, bound with cffi."""
+
+from . import _algorithms, loss
+from ._algorithms import *  # noqa: F403
+from ._build import VERSION as __version__
+from .errors import (
+    ArgumentError,
+    FileError,
+    FTorchError,
+    HandleError,
+    OutOfMemoryError,
+)
+from .loss import *  # noqa: F403
+from .model import Model
+from .optim import Optimizer
+from .runtime import get_num_threads, live_handles, manual_seed, set_num_threads
+from .tensor import Tensor, empty, from_array, from_blob, from_torch, ones, zeros
+
+__all__ = [
+    "ArgumentError",
+    "FTorchError",
+    "FileError",
+    "HandleError",
+    "Model",
+    "Optimizer",
+    "OutOfMemoryError",
+    "Tensor",
+    "__version__",
+    "empty",
+    "from_array",
+    "from_blob",
+    "from_torch",
+    "get_num_threads",
+    "live_handles",
+    "manual_seed",
+    "ones",
+    "set_num_threads",
+    "zeros",
+]
+__all__ += _algorithms.__all__
+__all__ += loss.__all__

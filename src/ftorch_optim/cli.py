@@ -1,0 +1,39 @@
+"""The `ftorch-optim` command."""
+
+import argparse
+import shlex
+
+from . import _build
+from ._abi import PREFIX
+
+
+def build_settings() -> dict[str, tuple[str, str]]:
+    """Each setting's description and value. Lists are quoted for a shell."""
+    library_folder = PREFIX / "lib"
+    sources = [str(PREFIX / f"fortran/{name}.F90") for name in _build.FORTRAN_MODULES]
+    libraries = [f"-L{library_folder}", f"-Wl,-rpath,{library_folder}", "-lftorch_c"]
+    return {
+        "prefix": ("the folder to put on CMAKE_PREFIX_PATH", str(PREFIX)),
+        "sources": ("the Fortran sources, in the order to compile them", shlex.join(sources)),
+        "cflags": ("compiler flags for C", shlex.quote(f"-I{PREFIX / 'include/ftorch'}")),
+        "libs": ("linker flags", shlex.join(libraries)),
+        "torch": ("the torch version that the library was built against", _build.TORCH_VERSION),
+    }
+
+
+def main() -> None:
+    settings = build_settings()
+    parser = argparse.ArgumentParser(prog="ftorch-optim")
+    parser.add_argument("--version", action="version", version=_build.VERSION)
+    commands = parser.add_subparsers(dest="command", required=True)
+    config = commands.add_parser("config", help="print what a Fortran or C build needs")
+    only = config.add_mutually_exclusive_group()
+    for name, (description, _) in settings.items():
+        only.add_argument(
+            f"--{name}", action="store_const", const=name, dest="only", help=description
+        )
+    chosen = parser.parse_args().only
+    if chosen:
+        print(settings[chosen][1])
+    else:
+        print("\n".join(f"{name}: {value}" for name, (_, value) in settings.items()))

@@ -1,0 +1,89 @@
+#include "model/model.hpp"
+
+#include <c10/core/GradMode.h>
+#include <c10/util/hash.h>
+
+#include <algorithm>
+
+#include "tensor/describe.hpp"
+
+namespace ftorch {
+namespace {
+
+size_t add_to_signature(size_t signature, const at::Tensor& tensor) {
+  if (!tensor.defined()) return c10::hash_combine(signature, 0);
+  for (const int64_t extent : tensor.sizes()) signature = c10::hash_combine(signature, extent);
+  return c10::hash_combine(signature, ~static_cast<size_t>(tensor.scalar_type()));
+}
+
+std::string describe_all(std::span<const Cell* const> cells) {
+  std::vector<std::string> descriptions;
+  for (const Cell* cell : cells) descriptions.push_back(describe(cell->variable()));
+  return c10::Join("; ", descriptions);
+}
+
+}  // namespace
+
+void Model::add_parameter(std::string name, const at::Tensor& value) {
+  parameters_.push_back({std::move(name), Parameter(std::make_shared<Cell>(value))});
+}
+
+void Model::forward(std::span<const Cell* const> inputs, std::span<Target> targets,
+                    bool requires_grad) {
+  const c10::AutoGradMode grad_mode(requires_grad);
+  size_t signature = targets.size();
+  for (const Target& target : targets) signature = add_to_signature(signature, target->variable());
+  run_or_undo(inputs, signature, [&](Tensors& results) {
+    FTORCH_REQUIRE(results.size() == targets.size(), "the model returns ",
+                   counted(results.size(), "tensor"), ", but was given ",
+                   counted(targets.size(), "output"));
+    for (size_t i = 0; i < results.size(); ++i) {
+      results[i] = targets[i]->prepare_store(std::move(results[i]), /*is_new=*/false);
+    }
+    for (size_t i = 0; i < results.size(); ++i) targets[i]->commit_store(std::move(results[i]));
+  });
+}
+
+std::vector<std::shared_ptr<Cell>> Model::call(std::span<const Cell* const> inputs,
+                                               bool requires_grad) {
+  const c10::AutoGradMode grad_mode(requires_grad);
+  std::vector<std::shared_ptr<Cell>> cells;
+  run_or_undo(inputs, /*signature=*/0, [&](Tensors& results) {
+    for (at::Tensor& result : results) {
+      cells.emplace_back(std::make_shared<Cell>())->store(std::move(result), /*is_new=*/false);
+    }
+  });
+  return cells;
+}
+
+void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
+                        c10::function_ref<void(Tensors&)> accept) {
+  for (const Cell* input : inputs) signature = add_to_signature(signature, input->variable());
+  // Shapes and kinds that worked last time will work again, so a steady loop copies nothing.
+  std::vector<std::pair<at::Tensor, at::Tensor>> buffers_and_copies;
+  const bool is_untried = is_training() && signature != last_good_signature_;
+  if (is_untried) {
+    for (const at::Tensor& buffer : buffers()) {
+      buffers_and_copies.emplace_back(buffer.variable_data(), buffer.detach().clone());
+    }
+  }
+  try {
+    Tensors results = Loans::during([&](Loans& loans) {
+      Tensors values;
+      for (const Cell* input : inputs) values.push_back(input->read(loans));
+      try {
+        return run(std::move(values));
+      } catch (const std::exception& exception) {
+        const Error error = explain(exception);
+        fail(error.status(), error.what(), " (model inputs: ", describe_all(inputs), ")");
+      }
+    });
+    accept(results);
+  } catch (...) {
+    for (const auto& [buffer, copy] : buffers_and_copies) buffer.copy_(copy);
+    throw;
+  }
+  if (is_untried) last_good_signature_ = signature;
+}
+
+}  // namespace ftorch

@@ -1,0 +1,54 @@
+// A network with parameters, whatever kind of file it came from.
+#pragma once
+
+#include <atomic>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/files.hpp"
+#include "tensor/cell.hpp"
+
+namespace ftorch {
+
+using Tensors = c10::SmallVector<at::Tensor, 4>;
+
+class Model : public Object {
+ public:
+  static constexpr ObjectType kType = ObjectType::kModel;
+
+  struct NamedParameter {
+    std::string name;
+    Parameter cell;
+  };
+
+  // In PyTorch's order. Tied weights appear once.
+  const std::vector<NamedParameter>& parameters() const { return parameters_; }
+
+  // Stores the results into `targets`, all or none.
+  void forward(std::span<const Cell* const> inputs, std::span<Target> targets, bool requires_grad);
+  // Returns the results, however many, as new cells.
+  std::vector<std::shared_ptr<Cell>> call(std::span<const Cell* const> inputs, bool requires_grad);
+
+  virtual bool is_training() const = 0;
+  virtual void set_training(bool is_training) = 0;
+  virtual void serialize(WriteBytes write) const = 0;
+
+ protected:
+  Model() : Object(kType) {}
+  void add_parameter(std::string name, const at::Tensor& value);
+
+  virtual Tensors run(Tensors inputs) = 0;
+  // The tensors that running may change, such as batch-norm statistics.
+  virtual std::vector<at::Tensor> buffers() const = 0;
+
+ private:
+  // Runs the model and hands its results to `accept`. If either fails, the buffers are put back.
+  void run_or_undo(std::span<const Cell* const> inputs, size_t signature,
+                   c10::function_ref<void(Tensors&)> accept);
+
+  std::vector<NamedParameter> parameters_;
+  std::atomic<size_t> last_good_signature_ = 0;
+};
+
+}  // namespace ftorch

@@ -1,0 +1,121 @@
+#include "model/script_model.hpp"
+
+#include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/api/module.h>
+#include <torch/csrc/jit/serialization/export.h>
+#include <torch/csrc/jit/serialization/import.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace ftorch {
+namespace {
+
+void collect_tensors(c10::IValue&& result, Tensors& tensors) {
+  if (result.isTensor()) {
+    tensors.push_back(std::move(result).toTensor());
+    FTORCH_REQUIRE(tensors.back().defined(), "the model returns an undefined tensor");
+    return;
+  }
+  FTORCH_REQUIRE(result.isTuple() || result.isList(), "the model returns ",
+                 result.type()->repr_str(), ", not a tensor or a tuple or list of tensors");
+  const c10::ArrayRef<c10::IValue> items =
+      result.isTuple() ? result.toTupleRef().elements().asArrayRef() : result.toListRef();
+  for (c10::IValue item : items) collect_tensors(std::move(item), tensors);
+}
+
+class ScriptModel final : public Model {
+ public:
+  explicit ScriptModel(torch::jit::Module module)
+      : module_(std::move(module)), forward_(module_.find_method("forward")) {
+    std::unordered_set<const c10::TensorImpl*> seen;
+    for (const auto& [name, value] : module_.named_parameters()) {
+      if (seen.insert(value.unsafeGetTensorImpl()).second) add_parameter(name, value);
+    }
+  }
+
+  bool is_training() const override { return is_training_; }
+
+  void set_training(bool is_training) override {
+    // Freezing a module removes its "training" attribute, and fixes it in evaluation mode.
+    if (module_.hasattr("training")) {
+      module_.train(is_training);
+    } else {
+      FTORCH_REQUIRE(!is_training, "the model was frozen with torch.jit.freeze, so it has no ",
+                     "training mode");
+    }
+    is_training_ = is_training;
+  }
+
+  void serialize(WriteBytes write) const override {
+    torch::jit::ExportModule(module_, [&](const void* bytes, size_t count) {
+      write(bytes, count);
+      return count;
+    });
+  }
+
+ private:
+  Tensors run(Tensors inputs) override {
+    FTORCH_REQUIRE(forward_, "the model has no forward method");
+    require_input_count(inputs.size());
+    Tensors results;
+    collect_tensors((*forward_)({std::make_move_iterator(inputs.begin()),
+                                 std::make_move_iterator(inputs.end())}),
+                    results);
+    return results;
+  }
+
+  std::vector<at::Tensor> buffers() const override {
+    std::vector<at::Tensor> found;
+    for (const at::Tensor& buffer : module_.buffers()) found.push_back(buffer);
+    return found;
+  }
+
+  void require_input_count(size_t given) const {
+    const auto& arguments = forward_->function().getSchema().arguments();  // the first is `self`
+    const size_t most = arguments.size() - 1;
+    const size_t least = most - std::ranges::count_if(arguments, [](const auto& argument) {
+                           return argument.default_value().has_value();
+                         });
+    FTORCH_REQUIRE(given >= least && given <= most, "the model takes ",
+                   least == most ? "" : c10::str(least, " to "), counted(most, "input"),
+                   ", but was given ", given);
+  }
+
+  torch::jit::Module module_;
+  std::optional<torch::jit::Method> forward_;
+  bool is_training_ = false;
+};
+
+// libtorch's own messages for these mistakes speak of missing records and zip directories.
+void require_torchscript(const std::string& path) {
+  require_readable(path);
+  constexpr const char* kRemedy = "; save the model with torch.jit.script(model).save(path)";
+  std::optional<caffe2::serialize::PyTorchStreamReader> archive;
+  try {
+    archive.emplace(path);
+  } catch (const c10::Error&) {
+    fail(FTORCH_FILE_ERROR, "'", path, "' is truncated, damaged or not a TorchScript file",
+         kRemedy);
+  }
+  if (archive->hasRecord("constants.pkl")) return;
+  fail(FTORCH_FILE_ERROR, "'", path, "' is not TorchScript: it comes from ",
+       archive->hasRecord("data.pkl") ? "torch.save, which stores a state_dict or a Python object"
+                                      : "torch.export or another tool",
+       kRemedy);
+}
+
+}  // namespace
+
+std::shared_ptr<Model> load_script_model(const std::string& path, at::Device device) {
+  require_torchscript(path);
+  try {
+    return std::make_shared<ScriptModel>(torch::jit::load(path, device));
+  } catch (const std::exception& exception) {
+    const Error error = explain(exception);
+    fail(error.status() == FTORCH_OUT_OF_MEMORY ? error.status() : FTORCH_FILE_ERROR,
+         "cannot load the TorchScript file '", path, "': ", error.what());
+  }
+}
+
+}  // namespace ftorch

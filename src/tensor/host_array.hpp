@@ -1,0 +1,59 @@
+// A view of host memory that someone else owns.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "core/strided.hpp"
+#include "ftorch.h"
+
+namespace ftorch {
+
+class HostArray {
+ public:
+  // Checks the caller's description.
+  explicit HostArray(const ftorch_array& array);
+  // The memory of a CPU tensor.
+  explicit HostArray(const at::Tensor& tensor);
+
+  // Takes the same contiguous memory to hold dimensions in another order, fastest first.
+  void set_layout(const Extents& fastest_first);
+  void permute(const Extents& order);
+
+  void* data() const { return data_; }
+  at::ScalarType kind() const { return kind_; }
+  at::IntArrayRef shape() const { return shape_; }
+  at::IntArrayRef strides() const { return strides_; }
+  int64_t size() const;
+
+  // No gaps, repeats or reversed dimensions: the elements fill [data, data + size).
+  bool is_dense() const { return dense_; }
+  bool is_read_only() const { return read_only_; }
+  // libtorch has no negative strides.
+  bool can_alias() const;
+  // Fails, naming the array as `role`, if it is read-only or its elements overlap.
+  void require_writable(const char* role) const;
+
+  // A CPU tensor over this very memory. Needs can_alias().
+  at::Tensor alias() const;
+  // Uninitialized and dense, with dimensions in this array's order.
+  at::Tensor allocate_like(at::Device device) const;
+  // A private copy of the current content.
+  at::Tensor read(at::Device device) const;
+
+  // The argument has this array's shape and kind.
+  void write(const at::Tensor& value) const;
+  bool has_same_bits(const at::Tensor& value) const;
+
+ private:
+  Extents dense_strides() const;
+  void update_density();
+
+  void* data_;
+  at::ScalarType kind_;
+  Extents shape_;
+  Extents strides_;  // in elements
+  bool read_only_ = false;
+  bool dense_ = false;
+};
+
+}  // namespace ftorch
