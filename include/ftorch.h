@@ -264,8 +264,8 @@ ftorch_status ftorch_optim_get_state(ftorch_tensor* target, ftorch_optim optim,
 /* ---- Support for Fortran's variables (see pages/architecture.md) ---- */
 
 /* `target = source` for any type of handle: a tensor is stored, other objects are shared. The
- * target gets a new handle. With `keep_former` its old one goes on naming the old value, and is
- * the caller's to release. `source_expires` allows taking the source's memory. */
+ * target gets a new handle. With `keep_former` its old one goes on naming the old value for the
+ * rest of the statement. `source_expires` says that the source is an operator's result. */
 ftorch_status ftorch_fortran_assign(void** target, void* source, bool source_expires,
                                     bool keep_former);
 /* Holds a handle whose variable the compiler is overwriting with a copy of `replacement`, until

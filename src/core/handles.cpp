@@ -13,6 +13,7 @@ struct Slot {
   uint32_t next_free = 0;
   bool counted = false;
   std::shared_ptr<Object> object;
+  const void* dependent = nullptr;
 };
 
 constexpr uint32_t kChunkSize = 1 << 12;
@@ -70,6 +71,7 @@ void* create(std::shared_ptr<Object> object) {
 
 void release(const void* handle) noexcept {
   if (handle == nullptr) return;
+  set_dependent(handle, nullptr);
   std::shared_ptr<Object> destroyed_after_unlocking;
   const std::lock_guard lock(mutex);
   Slot* slot = live_slot(handle);
@@ -88,6 +90,11 @@ Object* find(const void* handle) noexcept {
 
 void redirect(const void* handle, std::shared_ptr<Object> object) noexcept {
   if (Slot* slot = live_slot(handle)) slot->object = std::move(object);
+}
+
+void set_dependent(const void* handle, const void* dependent) noexcept {
+  Slot* slot = live_slot(handle);
+  release(slot ? std::exchange(slot->dependent, dependent) : dependent);
 }
 
 void stop_counting(const void* handle) noexcept {

@@ -34,6 +34,9 @@ Object* find(const void* handle) noexcept;
 // Makes a live handle name another object.
 void redirect(const void* handle, std::shared_ptr<Object> object) noexcept;
 
+// Releases `dependent` along with `handle`, and the handle's earlier dependent now.
+void set_dependent(const void* handle, const void* dependent) noexcept;
+
 // Leaves a handle that no variable of the user's holds out of the live count.
 void stop_counting(const void* handle) noexcept;
 

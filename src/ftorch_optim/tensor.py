@@ -14,7 +14,7 @@ from ._operations import Operations
 
 
 class Tensor(Operations):
-    """A cell that holds a value. `Tensor()` is only declared, and takes whatever is stored in it."""
+    """A cell that holds a value. `Tensor()` is only declared: it takes whatever it is given."""
 
     __slots__ = ("_array",)
     __array_ufunc__ = None  # `array * tensor` would otherwise drop the autograd history

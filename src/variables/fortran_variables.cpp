@@ -58,13 +58,19 @@ ftorch_status ftorch_fortran_assign(void** target, void* source, bool source_exp
     Object* object = handles::find(former);
     std::shared_ptr<Object> former_value;
     if (keep_former && object && object->type() == ObjectType::kTensor) {
-      former_value = static_cast<Cell*>(object)->snapshot();
+      const auto& cell = static_cast<Cell&>(*object);
+      // Copying the array at every `y = a*b` is too dear, so there the old handle goes stale.
+      keep_former = !source_expires || !(cell.array() || cell.is_parameter());
+      if (keep_former) former_value = cell.snapshot();
     }
     auto result = assigned(object, source, source_expires);
     *target = result ? handles::create(std::move(result)) : nullptr;
+    if (source_expires) ftorch_fortran_abandon(source);
     if (!keep_former) return handles::release(former);
     if (former_value) handles::redirect(former, std::move(former_value));
     handles::stop_counting(former);
+    handles::set_dependent(former, nullptr);
+    handles::set_dependent(source_expires ? source : *target, former);
   });
 }
 
@@ -95,7 +101,7 @@ void ftorch_fortran_abandon(void* handle) {
   void* moved = handle;
   for (void*& place : youngest_first) {
     std::swap(place, moved);
-    if (moved == handle) return;
+    if (moved == handle || !handles::find(moved)) return;
   }
   handles::release(moved);
 }

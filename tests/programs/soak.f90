@@ -1,0 +1,81 @@
+!> Prints how much the live handles and the resident memory (kB) grow over a long loop.
+! allow(use-all)
+program soak
+  use, intrinsic :: iso_fortran_env, only: real64
+  use ftorch
+  use test_support, only: chosen_case
+  implicit none
+  type :: state
+    type(torch_tensor) :: field
+  end type state
+  real(real64), target :: a_array(400, 3), b_array(400, 3), y_array(400, 3), goal_array(400, 2)
+  type(torch_tensor) :: a, b, y, goal, prediction, loss, history(3)
+  type(torch_model) :: net
+  type(torch_optim) :: optimizer
+  type(state) :: now
+  character(len=40) :: loop
+  integer :: i, iterations, handles, resident
+
+  call torch_set_num_threads(1)
+  call random_number(a_array)
+  call random_number(b_array)
+  call random_number(goal_array)
+  call torch_tensor_from_array(a, a_array, torch_kCPU)
+  call torch_tensor_from_array(b, b_array, torch_kCPU)
+  call torch_tensor_from_array(y, y_array, torch_kCPU)
+  call torch_tensor_from_array(goal, goal_array, torch_kCPU)
+  call torch_model_load(net, "mlp.pt", is_training=.true.)
+  call torch_optim_Adam(optimizer, net)
+  loop = chosen_case()
+  iterations = merge(1000000, 100000, loop == "expression")
+  if (loop == "copies") iterations = 20000
+  handles = 0
+  resident = resident_kilobytes()
+
+  do i = -1000, iterations
+    if (i == 0) then
+      handles = torch_live_handles()
+      resident = resident_kilobytes()
+    end if
+    select case (loop)
+    case ("expression")
+      y = a*b + f(a)
+    case ("training")
+      call optimizer%zero_grad()
+      call torch_model_forward(net, a, prediction, requires_grad=.true.)
+      call torch_loss_mse(loss, prediction, goal)
+      call torch_tensor_backward(loss)
+      call optimizer%step()
+    case ("copies")
+      call torch_model_forward(net, [a*b], [goal])
+      history(2:3) = history(1:2)
+      history(1) = f(a)
+      now%field = a + b
+      call take_snapshot()
+    case default
+      error stop "unknown case"
+    end select
+  end do
+  print *, torch_live_handles() - handles, resident_kilobytes() - resident
+
+contains
+
+  type(torch_tensor) function f(x)
+    type(torch_tensor), intent(in) :: x
+    f = x**2 - x
+  end function f
+
+  subroutine take_snapshot()
+    type(state) :: old
+    old = now
+  end subroutine take_snapshot
+
+  integer function resident_kilobytes()
+    integer :: unit, total_pages, resident_pages
+    open (newunit=unit, file="/proc/self/statm", action="read")
+    read (unit, *) total_pages, resident_pages
+    close (unit)
+    resident_kilobytes = 4*resident_pages
+  end function resident_kilobytes
+
+end program soak
