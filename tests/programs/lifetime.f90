@@ -213,6 +213,7 @@ contains
 
 end module lifetime_cases
 
+! allow(procedure-not-in-module)
 subroutine with_an_only_list()
   use ftorch, only: torch_tensor
   use lifetime_cases, only: holds
