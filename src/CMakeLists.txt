@@ -42,5 +42,6 @@ function(ftorch_add_core library)
   target_link_libraries(${library} PRIVATE ${FTORCH_CORE_LIBRARIES})
   target_link_options(${library} PRIVATE
                       "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
-  set_target_properties(${library} PROPERTIES INSTALL_RPATH "${Libtorch_LIBRARY_DIR}")
+  set_target_properties(${library} PROPERTIES INSTALL_RPATH "${Libtorch_LIBRARY_DIR}"
+                        LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 endfunction()

@@ -28,7 +28,7 @@ program soak
   call torch_optim_Adam(optimizer, net)
   loop = chosen_case()
   iterations = merge(1000000, 100000, loop == "expression")
-  if (loop == "copies") iterations = 20000
+  if (loop == "copies" .or. loop == "constructor") iterations = 20000
   handles = 0
   resident = resident_kilobytes()
 
@@ -46,8 +46,9 @@ program soak
       call torch_loss_mse(loss, prediction, goal)
       call torch_tensor_backward(loss)
       call optimizer%step()
-    case ("copies")
+    case ("constructor")
       call torch_model_forward(net, [a*b], [goal])
+    case ("copies")
       history(2:3) = history(1:2)
       history(1) = f(a)
       now%field = a + b

@@ -19,11 +19,15 @@ def test_lifetime(case, references):
     assert run(BUILD / "tests/lifetime", case, cwd=references).returncode == 0
 
 
-@pytest.mark.parametrize("loop", ["expression", "training", "copies"])
-def test_long_loops_stay_flat(loop, references):
+# In `[a*b]` gfortran drops small records that fragment the heap. The tensors would take 190 MB.
+@pytest.mark.parametrize(
+    ("loop", "limit"),
+    [("expression", 2000), ("training", 2000), ("copies", 2000), ("constructor", 50_000)],
+)
+def test_long_loops_stay_flat(loop, limit, references):
     handles, kilobytes = map(int, run(BUILD / "tests/soak", loop, cwd=references).stdout.split())
     assert handles == 0
-    assert kilobytes < 2000
+    assert kilobytes < limit
 
 
 @pytest.mark.parametrize(
