@@ -4,10 +4,11 @@ import argparse
 import re
 from pathlib import Path
 
+import network
 import optimizer_step
 import torch
 
-SUITES = {"optimizer": optimizer_step.run}
+SUITES = {"optimizer": optimizer_step.run, "network": network.run}
 
 
 def main() -> None:

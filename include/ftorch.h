@@ -232,6 +232,10 @@ ftorch_status ftorch_model_parameter_name(ftorch_model model, int32_t index, int
 ftorch_status ftorch_model_parameters_to_text(ftorch_model model, const char** text);
 ftorch_status ftorch_model_set_training(ftorch_model model, ftorch_flag is_training);
 ftorch_status ftorch_model_is_training(ftorch_model model, bool* is_training);
+/* How the last forward ran: "plan", or "eager (reason)". */
+ftorch_status ftorch_model_path(ftorch_model model, const char** path);
+/* Whether models may run as plans, which they do by default. */
+ftorch_status ftorch_set_plans_enabled(ftorch_flag enabled);
 
 /* ---- Optimizers ---- */
 

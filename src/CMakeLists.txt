@@ -1,6 +1,7 @@
 # The C++ core, compiled once for both libftorch and the Python package.
 add_library(ftorch_core OBJECT
   autograd/autograd.cpp
+  autograd/direct_backward.cpp
   core/error.cpp
   core/files.cpp
   core/float_env.cpp
@@ -8,9 +9,18 @@ add_library(ftorch_core OBJECT
   core/handles.cpp
   core/libtorch.cpp
   core/runtime.cpp
+  graph/elementwise.cpp
+  graph/frame.cpp
+  graph/matmul.cpp
+  graph/plan.cpp
+  graph/plan_cache.cpp
+  graph/planned_function.cpp
+  graph/recorder.cpp
+  graph/sum.cpp
   loss/loss.cpp
   model/abi.cpp
   model/model.cpp
+  model/script_function.cpp
   model/script_model.cpp
   optim/abi.cpp
   optim/algorithm.cpp

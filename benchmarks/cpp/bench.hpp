@@ -33,3 +33,4 @@ inline void check(ftorch_status status) {
 
 // Each workload runs through this library's C ABI, or else with plain libtorch.
 void time_optimizer_step(bool through_abi, const Arguments& arguments);
+void time_network(bool through_abi, const Arguments& arguments);

@@ -7,4 +7,5 @@ int main(int count, char** words) {
   check(ftorch_set_num_threads(std::stoi(all.at(2))));
   const Arguments arguments(all.begin() + 3, all.end());
   if (all[1] == "optimizer") time_optimizer_step(through_abi, arguments);
+  if (all[1] == "network") time_network(through_abi, arguments);
 }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "autograd/direct_backward.hpp"
 #include "core/guard.hpp"
 #include "tensor/cell.hpp"
 #include "tensor/describe.hpp"
@@ -15,23 +16,30 @@ using namespace ftorch;
 
 namespace {
 
-std::vector<at::Tensor> leaves_below(const at::Tensor& root) {
-  using torch::autograd::Node;
-  if (root.is_leaf()) return {root};
+// The root's own node comes first.
+Nodes nodes_below(const at::Tensor& root) {
+  if (root.is_leaf()) return {};
+  constexpr size_t kUsualCount = 32;
+  Nodes nodes;
+  nodes.reserve(kUsualCount);
+  nodes.push_back(root.grad_fn().get());
+  ska::flat_hash_set<torch::autograd::Node*> seen(2 * kUsualCount);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const auto& edge : nodes[i]->next_edges()) {
+      torch::autograd::Node* next = edge.function.get();
+      if (next && seen.insert(next).second) nodes.push_back(next);
+    }
+  }
+  return nodes;
+}
+
+std::vector<at::Tensor> leaves_of(const Nodes& nodes) {
   std::vector<at::Tensor> leaves;
-  std::vector<Node*> pending{root.grad_fn().get()};
-  ska::flat_hash_set<Node*> seen;
-  while (!pending.empty()) {
-    Node* node = pending.back();
-    pending.pop_back();
-    if (node->next_edges().empty()) {
-      auto* accumulator = dynamic_cast<torch::autograd::AccumulateGrad*>(node);
-      if (accumulator) leaves.push_back(accumulator->variable);
-    }
-    for (const auto& edge : node->next_edges()) {
-      Node* next = edge.function.get();
-      if (next && seen.insert(next).second) pending.push_back(next);
-    }
+  leaves.reserve(nodes.size());
+  for (torch::autograd::Node* node : nodes) {
+    if (!node->next_edges().empty()) continue;
+    auto* accumulator = dynamic_cast<torch::autograd::AccumulateGrad*>(node);
+    if (accumulator) leaves.push_back(accumulator->variable);
   }
   return leaves;
 }
@@ -42,12 +50,17 @@ void backward(const at::Tensor& root, const at::Tensor& seed, bool retain_graph)
   FTORCH_REQUIRE(root.requires_grad(),
                  "the tensor has no autograd history: nothing that it was computed from has "
                  "requires_grad set, or the model's forward was called without requires_grad");
-  const std::vector<at::Tensor> leaves = leaves_below(root);
+  Nodes nodes = nodes_below(root);
+  const auto leaves = root.is_leaf() ? std::vector{root} : leaves_of(nodes);
   std::vector<at::Tensor> earlier;
   earlier.reserve(leaves.size());
   for (const at::Tensor& leaf : leaves) earlier.push_back(std::exchange(leaf.mutable_grad(), {}));
   try {
-    root.backward(seed, retain_graph);
+    if (can_run_directly(nodes)) {
+      run_directly(std::move(nodes), root, seed, retain_graph);
+    } else {
+      root.backward(seed, retain_graph);
+    }
   } catch (...) {
     for (size_t i = 0; i < leaves.size(); ++i) leaves[i].mutable_grad() = earlier[i];
     throw;

@@ -22,11 +22,15 @@ void check_version() {
        major, ".", minor, " is loaded; rebuild it against that torch");
 }
 
+std::filesystem::path torch_cpu_path() {
+  Dl_info library;
+  return dladdr(reinterpret_cast<void*>(&aoti_torch_abi_version), &library) ? library.dli_fname
+                                                                            : "";
+}
+
 // This cannot wait for the first request for a GPU: libtorch asks once which ones it has.
 void load_gpu_libraries() {
-  Dl_info torch_cpu;
-  if (dladdr(reinterpret_cast<void*>(&aoti_torch_abi_version), &torch_cpu) == 0) return;
-  const auto folder = std::filesystem::path(torch_cpu.dli_fname).parent_path();
+  const auto folder = torch_cpu_path().parent_path();
   constexpr std::pair<const char*, const char*> kLibrariesAndDrivers[] = {
       {"libtorch_cuda.so", "libcuda.so.1"},
       {"libtorch_hip.so", nullptr},
@@ -48,6 +52,11 @@ void prepare_libtorch() {
     load_gpu_libraries();
     return true;
   }();
+}
+
+void* libtorch_symbol(const char* name) {
+  static void* const library = dlopen(torch_cpu_path().c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  return library ? dlsym(library, name) : nullptr;
 }
 
 c10::Device available_device(const ftorch_device* device) {

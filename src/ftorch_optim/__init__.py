@@ -11,7 +11,7 @@ from .errors import (
     OutOfMemoryError,
 )
 from .loss import *  # noqa: F403
-from .model import Model
+from .model import Model, set_plans_enabled
 from .optim import Optimizer
 from .runtime import get_num_threads, live_handles, manual_seed, set_num_threads
 from .tensor import Tensor, empty, from_array, from_blob, from_torch, ones, zeros
@@ -35,6 +35,7 @@ __all__ = [
     "manual_seed",
     "ones",
     "set_num_threads",
+    "set_plans_enabled",
     "zeros",
 ]
 __all__ += _algorithms.__all__

@@ -88,9 +88,19 @@ class Model(Handle):
     def is_training(self) -> bool:
         return bool(fetch("bool", lib.ftorch_model_is_training, self._slot[0]))
 
+    @property
+    def path(self) -> str:
+        """How the last forward ran: "plan", or "eager (reason)"."""
+        return text(fetch("const char*", lib.ftorch_model_path, self._slot[0]))
+
     def train(self, mode: bool | None = None) -> "Model":
         check(lib.ftorch_model_set_training(self._slot[0], to_flag(mode)))
         return self
 
     def eval(self) -> "Model":
         return self.train(False)
+
+
+def set_plans_enabled(enabled: bool) -> None:
+    """Say whether models may run as plans, which they do by default."""
+    check(lib.ftorch_set_plans_enabled(to_flag(enabled)))

@@ -4,6 +4,8 @@
 #include <ATen/ops/mse_loss.h>
 
 #include "core/guard.hpp"
+#include "graph/plan_cache.hpp"
+#include "graph/planned_function.hpp"
 #include "tensor/cell.hpp"
 #include "tensor/describe.hpp"
 
@@ -46,11 +48,28 @@ at::Tensor class_indices(const at::Tensor& input, const at::Tensor& target) {
   return indices;
 }
 
+// Small losses are nearly all overhead, so they run as plans of operations that have kernels.
+at::Tensor squared_error(const at::Tensor& input, const at::Tensor& target, int32_t reduction) {
+  constexpr int64_t kMostPlannedElements = 1 << 13;
+  if (input.numel() > kMostPlannedElements) return at::mse_loss(input, target, reduction);
+  const auto formula = [reduction](at::TensorList operands) {
+    const at::Tensor difference = operands[0].sub(operands[1]);
+    at::Tensor loss = difference.mul(difference);
+    if (reduction != FTORCH_REDUCE_NONE) loss = loss.sum();
+    return std::vector{reduction == FTORCH_REDUCE_MEAN ? loss.div(difference.numel()) : loss};
+  };
+  static graph::PlanCache& plans = *new graph::PlanCache;  // libtorch may be gone at exit
+  const auto results = plans.run({input, target}, reduction, [&](const auto& examples) {
+    return std::make_shared<graph::PlannedFunction>(formula, examples, at::TensorList());
+  });
+  return results ? results->front() : at::mse_loss(input, target, reduction);
+}
+
 at::Tensor compute(int32_t loss, at::Tensor input, at::Tensor target, int32_t reduction) {
   switch (loss) {
     case FTORCH_LOSS_MSE:
       match_elementwise(input, target);
-      return at::mse_loss(input, target, reduction);
+      return squared_error(input, target, reduction);
     case FTORCH_LOSS_CROSS_ENTROPY:
       FTORCH_REQUIRE(input.dim() > 0, "the input is a scalar, and needs a dimension of classes");
       if (target.is_floating_point()) {

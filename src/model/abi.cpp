@@ -115,3 +115,12 @@ ftorch_status ftorch_model_is_training(ftorch_model model, bool* is_training) {
     required(is_training, "is_training") = lookup<Model>(model, "model").is_training();
   });
 }
+
+ftorch_status ftorch_model_path(ftorch_model model, const char** path) {
+  return guard(__func__,
+               [&] { required(path, "path") = lend_text(lookup<Model>(model, "model").path()); });
+}
+
+ftorch_status ftorch_set_plans_enabled(ftorch_flag enabled) {
+  return guard(__func__, [&] { graph::plans_enabled = flag_or(enabled, true); });
+}

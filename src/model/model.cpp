@@ -56,6 +56,17 @@ std::vector<std::shared_ptr<Cell>> Model::call(std::span<const Cell* const> inpu
   return cells;
 }
 
+Tensors Model::run(Tensors inputs) {
+  Tensors arguments;
+  arguments.reserve(inputs.size() + parameters_.size());
+  arguments = inputs;
+  for (const NamedParameter& parameter : parameters_)
+    arguments.push_back(parameter.cell->variable());
+  auto results = plans_.run(std::move(arguments), is_training(),
+                            [&](const Tensors& examples) { return plan(examples); });
+  return results ? std::move(*results) : run_eagerly(std::move(inputs));
+}
+
 void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
                         c10::function_ref<void(Tensors&)> accept) {
   for (const Cell* input : inputs) signature = add_to_signature(signature, input->variable());

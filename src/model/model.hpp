@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "core/files.hpp"
+#include "graph/plan_cache.hpp"
 #include "tensor/cell.hpp"
 
 namespace ftorch {
 
-using Tensors = c10::SmallVector<at::Tensor, 4>;
+using Tensors = std::vector<at::Tensor>;
 
 class Model : public Object {
  public:
@@ -30,6 +31,9 @@ class Model : public Object {
   // Returns the results, however many, as new cells.
   std::vector<std::shared_ptr<Cell>> call(std::span<const Cell* const> inputs, bool requires_grad);
 
+  // How the last forward ran: "plan", or "eager (reason)".
+  std::string path() const { return plans_.path(); }
+
   virtual bool is_training() const = 0;
   virtual void set_training(bool is_training) = 0;
   virtual void serialize(WriteBytes write) const = 0;
@@ -38,16 +42,20 @@ class Model : public Object {
   Model() : Object(kType) {}
   void add_parameter(std::string name, const at::Tensor& value);
 
-  virtual Tensors run(Tensors inputs) = 0;
+  virtual Tensors run_eagerly(Tensors inputs) = 0;
+  // `arguments` are the inputs, then the parameters. Throws if the model cannot be planned.
+  virtual std::shared_ptr<const graph::PlannedFunction> plan(const Tensors& arguments) const = 0;
   // The tensors that running may change, such as batch-norm statistics.
   virtual std::vector<at::Tensor> buffers() const = 0;
 
  private:
+  Tensors run(Tensors inputs);
   // Runs the model and hands its results to `accept`. If either fails, the buffers are put back.
   void run_or_undo(std::span<const Cell* const> inputs, size_t signature,
                    c10::function_ref<void(Tensors&)> accept);
 
   std::vector<NamedParameter> parameters_;
+  graph::PlanCache plans_;
   std::atomic<size_t> last_good_signature_ = 0;
 };
 

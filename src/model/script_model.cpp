@@ -8,21 +8,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "model/script_function.hpp"
+
 namespace ftorch {
 namespace {
-
-void collect_tensors(c10::IValue&& result, Tensors& tensors) {
-  if (result.isTensor()) {
-    tensors.push_back(std::move(result).toTensor());
-    FTORCH_REQUIRE(tensors.back().defined(), "the model returns an undefined tensor");
-    return;
-  }
-  FTORCH_REQUIRE(result.isTuple() || result.isList(), "the model returns ",
-                 result.type()->repr_str(), ", not a tensor or a tuple or list of tensors");
-  const c10::ArrayRef<c10::IValue> items =
-      result.isTuple() ? result.toTupleRef().elements().asArrayRef() : result.toListRef();
-  for (c10::IValue item : items) collect_tensors(std::move(item), tensors);
-}
 
 class ScriptModel final : public Model {
  public:
@@ -55,7 +44,7 @@ class ScriptModel final : public Model {
   }
 
  private:
-  Tensors run(Tensors inputs) override {
+  Tensors run_eagerly(Tensors inputs) override {
     FTORCH_REQUIRE(forward_, "the model has no forward method");
     require_input_count(inputs.size());
     Tensors results;
@@ -63,6 +52,10 @@ class ScriptModel final : public Model {
                                  std::make_move_iterator(inputs.end())}),
                     results);
     return results;
+  }
+
+  std::shared_ptr<const graph::PlannedFunction> plan(const Tensors& arguments) const override {
+    return plan_forward(module_, arguments, parameters().size());
   }
 
   std::vector<at::Tensor> buffers() const override {

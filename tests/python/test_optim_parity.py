@@ -67,6 +67,8 @@ class Problem:
         memory = self.memory.copy("F")
         options = "".join(f" {name}={value}" for name, value in self.options.items())
         text = f"&choice algorithm='{self.name}'{options} /".encode()
+        # One core for both languages, since only one in a process can record plans.
+        ctypes.CDLL(BUILD / "python/ftorch_optim/lib/libftorch_c.so", ctypes.RTLD_GLOBAL)
         driver = ctypes.CDLL(BUILD / "tests/libparity_driver.so")
         pair = ctypes.c_int * 2
         getattr(driver, f"train_{memory.dtype}")(

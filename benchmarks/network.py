@@ -1,0 +1,115 @@
+"""A training step (forward, MSE, backward, Adam) and inference, in FTorch's style."""
+
+import itertools
+import tempfile
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from measure import Case, Speedup, best_seconds, print_table, program_timer
+from torch import nn
+
+import ftorch_optim as fo
+
+OVER_LIBTORCH = Speedup("Fortran", "libtorch")
+SPEEDUPS = [OVER_LIBTORCH, Speedup("Fortran", "PyTorch")]
+SMALL, MEDIUM, LARGE = (8, 32, 32, 1), (40, 128, 128, 128, 40), (128, 512, 512, 512, 128)
+
+
+@dataclass
+class Workload:
+    widths: tuple[int, ...]
+    batch: int
+    activation: type[nn.Module] = nn.ReLU
+    bits: int = 32
+    threads: int = 1
+    convolutional: bool = False
+    target: float | None = None
+
+    def layers(self) -> list[nn.Module]:
+        layers: list[nn.Module] = []
+        if self.convolutional:
+            layers += [nn.Unflatten(1, (1, self.widths[0])), nn.Conv1d(1, 8, 5, padding=2)]
+            layers += [self.activation(), nn.Conv1d(8, 1, 5, padding=2), nn.Flatten()]
+        for inputs, outputs in itertools.pairwise(self.widths):
+            layers += [nn.Linear(inputs, outputs), self.activation()]
+        return layers[:-1]
+
+    def prepare(self) -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
+        torch.set_num_threads(self.threads)
+        torch.manual_seed(0)
+        kind = torch.float32 if self.bits == 32 else torch.float64
+        x, y = (torch.rand(self.batch, self.widths[end], dtype=kind) for end in (0, -1))
+        return nn.Sequential(*self.layers()).to(kind), x, y
+
+    def time_mirror(self, file: Path, training: bool) -> float:
+        x, y = (fo.from_array(tensor.numpy()) for tensor in self.prepare()[1:])
+        model = fo.Model.load(file, is_training=training)
+        optimizer = fo.Adam(model)
+
+        def step() -> None:
+            optimizer.zero_grad()
+            fo.mse_loss(model(x, requires_grad=True), y).backward()
+            optimizer.step()
+
+        return best_seconds(step if training else lambda: model(x))
+
+    def time_pytorch(self, file: Path, training: bool) -> float:
+        net, x, y = self.prepare()
+        optimizer = torch.optim.Adam(net.parameters(), fused=True)
+
+        def step() -> None:
+            optimizer.zero_grad()
+            nn.functional.mse_loss(net(x), y).backward()
+            optimizer.step()
+
+        scripted = torch.jit.load(file).eval()  # the faster form for inference
+        with torch.set_grad_enabled(training):
+            return best_seconds(step if training else lambda: scripted(x))
+
+    def case(self, programs: Path, file: Path, training: bool) -> Case:
+        torch.jit.script(self.prepare()[0]).save(file)
+        label = "2 convolutions, " * self.convolutional + "-".join(map(str, self.widths))
+        label += f", batch {self.batch}, {self.activation.__name__}"
+        label += ", real64" * (self.bits == 64) + ", 2 threads" * (self.threads == 2)
+        shape = self.batch, self.widths[0], self.widths[-1]
+        task = "train" if training else "infer"
+        arguments = "network", self.threads, file, task, self.bits, *shape
+        timers = {
+            "Fortran": program_timer(programs / "fortran_bench", *arguments, 1),
+            "C": program_timer(programs / "cpp_bench", "c", *arguments),
+            "Python": lambda: self.time_mirror(file, training),
+            "Fortran, no plans": program_timer(programs / "fortran_bench", *arguments, 0),
+            "libtorch": program_timer(programs / "cpp_bench", "libtorch", *arguments),
+            "PyTorch": lambda: self.time_pytorch(file, training),
+        }
+        return Case(label, timers, {OVER_LIBTORCH: self.target} if self.target else {})
+
+
+TRAINING = [
+    Workload(SMALL, 32, target=6),
+    Workload(MEDIUM, 64, target=2.4),
+    Workload(LARGE, 256, target=1),
+    Workload((11, 50, 23, 3), 37, nn.Tanh, bits=64),
+    Workload((20, 72, 72, 5), 101, nn.GELU),
+    Workload((60, 4), 16, nn.SiLU, convolutional=True),
+    Workload(LARGE, 256, threads=2),
+]
+INFERENCE = [
+    Workload(MEDIUM, 1, target=5),
+    Workload(SMALL, 32, target=3),
+    Workload(MEDIUM, 64),
+    Workload((11, 50, 23, 3), 1, nn.Tanh, bits=64),
+]
+
+
+def run(programs: Path, rounds: int) -> None:
+    warnings.filterwarnings("ignore", r".*torch\.jit")  # PyTorch has deprecated TorchScript
+    for title, workloads in ("Training step", TRAINING), ("Inference", INFERENCE):
+        with tempfile.TemporaryDirectory() as folder:
+            cases = [
+                workload.case(programs, Path(folder, f"{number}.pt"), workloads is TRAINING)
+                for number, workload in enumerate(workloads)
+            ]
+            print_table(title, cases, SPEEDUPS, rounds)
