@@ -1,6 +1,7 @@
 """A training step (forward, MSE, backward, Adam) and inference, in FTorch's style."""
 
 import itertools
+import sys
 import tempfile
 import warnings
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from torch import nn
 import ftorch_optim as fo
 
 OVER_LIBTORCH = Speedup("Fortran", "libtorch")
-SPEEDUPS = [OVER_LIBTORCH, Speedup("Fortran", "PyTorch")]
+OVER_JAX = Speedup("Fortran", "JAX")
+SPEEDUPS = [OVER_LIBTORCH, Speedup("Fortran", "PyTorch"), OVER_JAX]
 SMALL, MEDIUM, LARGE = (8, 32, 32, 1), (40, 128, 128, 128, 40), (128, 512, 512, 512, 128)
 
 
@@ -25,7 +27,7 @@ class Workload:
     bits: int = 32
     threads: int = 1
     convolutional: bool = False
-    target: float | None = None
+    targets: tuple[float, ...] = ()  # over libtorch, then over JAX
 
     def layers(self) -> list[nn.Module]:
         layers: list[nn.Module] = []
@@ -84,21 +86,26 @@ class Workload:
             "libtorch": program_timer(programs / "cpp_bench", "libtorch", *arguments),
             "PyTorch": lambda: self.time_pytorch(file, training),
         }
-        return Case(label, timers, {OVER_LIBTORCH: self.target} if self.target else {})
+        if not self.convolutional:
+            script = Path(__file__).with_name("jax_network.py")
+            problem = task, self.bits, self.batch, self.activation.__name__, *self.widths
+            command = script, programs / "peers", self.threads, *problem
+            timers["JAX"] = program_timer(Path(sys.executable), *command)
+        return Case(label, timers, dict(zip((OVER_LIBTORCH, OVER_JAX), self.targets, strict=False)))
 
 
 TRAINING = [
-    Workload(SMALL, 32, target=6),
-    Workload(MEDIUM, 64, target=2.4),
-    Workload(LARGE, 256, target=1),
+    Workload(SMALL, 32, targets=(6, 2)),
+    Workload(MEDIUM, 64, targets=(2.4, 1.3)),
+    Workload(LARGE, 256, targets=(1, 1)),
     Workload((11, 50, 23, 3), 37, nn.Tanh, bits=64),
     Workload((20, 72, 72, 5), 101, nn.GELU),
     Workload((60, 4), 16, nn.SiLU, convolutional=True),
     Workload(LARGE, 256, threads=2),
 ]
 INFERENCE = [
-    Workload(MEDIUM, 1, target=5),
-    Workload(SMALL, 32, target=3),
+    Workload(MEDIUM, 1, targets=(5,)),
+    Workload(SMALL, 32, targets=(3,)),
     Workload(MEDIUM, 64),
     Workload((11, 50, 23, 3), 1, nn.Tanh, bits=64),
 ]

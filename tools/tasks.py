@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PEERS = ROOT / "build/conda/benchmarks/peers"
 # GCC takes the inline buffer of libtorch's SmallVector for uninitialized.
 WARNINGS = "-Wall -Wextra -Werror -Wno-maybe-uninitialized"
 
@@ -89,7 +90,9 @@ def test_system(arguments: list[str]) -> None:
 
 
 def bench(arguments: list[str]) -> None:
-    """time the library beside libtorch and PyTorch"""
+    """time the library beside libtorch, PyTorch and JAX"""
+    if not (PEERS / "jax").exists():  # large, so only those who benchmark get it
+        CONDA.run(CONDA.python, "-m", "pip", "install", "--target", PEERS, "jax", quiet=True)
     CONDA.make("benchmarks", "ftorch_python")
     CONDA.run(CONDA.python, "benchmarks/run.py", CONDA.build / "benchmarks", *arguments)
 

@@ -45,7 +45,8 @@ const char* impurity(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> v
 
 bool is_plain(const at::Tensor& tensor) {
   return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
-         !tensor.is_neg() && !tensor._is_zerotensor() && !tensor.is_quantized();
+         !tensor.is_neg() && !tensor._is_zerotensor() && !tensor.is_quantized() &&
+         !tensor.key_set().has(c10::DispatchKey::Python);
 }
 
 bool is_real(const at::Tensor& tensor) {

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from references import Swap, mlp
 from support import assert_close
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import ftorch_optim as fo
 
@@ -238,6 +240,24 @@ def test_the_switch_and_the_mode(load):
     compare(model.train(), net.train(), lambda: torch.randn(3), path="eager")
     with torch.autocast("cpu"):
         assert model.eval()(fo.ones(3)).to_torch().dtype == torch.bfloat16
+
+
+def test_forward_mode_and_checkpointing_pass_through(load):
+    net, x = mlp(), torch.randn(3, dtype=torch.float64, requires_grad=True)
+    model = warmed_up(load(net), fo.from_torch(x))
+
+    def through_model(x):
+        return model(fo.from_torch(x), requires_grad=True).to_torch()
+
+    def derivatives(function):
+        with forward_ad.dual_level():
+            dual = function(forward_ad.make_dual(x, torch.ones_like(x)))
+            tangent = forward_ad.unpack_dual(dual).tangent
+        loss = checkpoint(function, x, use_reentrant=False, early_stop=False).sum()
+        return torch.cat([tangent, *torch.autograd.grad(loss, x)])
+
+    assert_close(derivatives(through_model), derivatives(net))
+    assert "PyTorch mode" in model.path
 
 
 def test_a_rollout_with_retain_graph_and_second_derivatives(load):
