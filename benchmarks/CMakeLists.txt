@@ -1,12 +1,21 @@
-add_executable(fortran_bench fortran/timing.f90 fortran/network.f90 fortran/optimizer_step.f90
-                             fortran/main.f90)
-target_link_libraries(fortran_bench PRIVATE FTorch::ftorch)
+# Each file in fortran/ and cpp/ is a program that prints the seconds of one workload. Those in C++
+# time the C ABI, and plain libtorch as the peer that stands for FTorch.
+add_custom_target(benchmarks)
+add_library(timing STATIC EXCLUDE_FROM_ALL timing.f90)
+target_link_libraries(timing PUBLIC FTorch::ftorch)
 
-# Times the C ABI, and plain libtorch as the peer that stands for FTorch.
-add_executable(cpp_bench cpp/main.cpp cpp/network.cpp cpp/optimizer_step.cpp)
-target_compile_features(cpp_bench PRIVATE cxx_std_20)
-target_link_libraries(cpp_bench PRIVATE FTorch::ftorch Libtorch::cpu)
-target_include_directories(cpp_bench SYSTEM PRIVATE
-                           "${Libtorch_INCLUDE_DIR}/torch/csrc/api/include")
-
-add_custom_target(benchmarks DEPENDS fortran_bench cpp_bench)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" fortran/*.f90 cpp/*.cpp)
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE "(.+)/(.+)\\..+" "\\1_\\2" program "${source}")
+  add_executable(${program} EXCLUDE_FROM_ALL "${source}")
+  add_dependencies(benchmarks ${program})
+  target_include_directories(${program} PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}")
+  if(source MATCHES "^fortran/")
+    target_link_libraries(${program} PRIVATE timing)
+  else()
+    target_compile_features(${program} PRIVATE cxx_std_20)
+    target_link_libraries(${program} PRIVATE FTorch::ftorch Libtorch::cpu)
+    target_include_directories(${program} SYSTEM PRIVATE
+                               "${Libtorch_INCLUDE_DIR}/torch/csrc/api/include")
+  endif()
+endforeach()

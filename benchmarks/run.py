@@ -1,14 +1,13 @@
 """Time the library beside its peers. Times are in microseconds."""
 
 import argparse
+import importlib
 import re
 from pathlib import Path
 
-import network
-import optimizer_step
 import torch
 
-SUITES = {"optimizer": optimizer_step.run, "network": network.run}
+SUITES = sorted(file.stem for file in Path(__file__).with_name("suites").glob("*.py"))
 
 
 def main() -> None:
@@ -23,7 +22,7 @@ def main() -> None:
         *processor, torch.backends.cpu.get_cpu_capability(), f"torch {torch.__version__}", sep=", "
     )
     for name in arguments.suites or SUITES:
-        SUITES[name](arguments.programs, arguments.rounds)
+        importlib.import_module(f"suites.{name}").run(arguments.programs, arguments.rounds)
 
 
 if __name__ == "__main__":

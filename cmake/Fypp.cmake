@@ -9,12 +9,17 @@ endif()
 
 function(ftorch_expand output template)
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+  file(GLOB helpers RELATIVE "${root}/codegen" "${root}/codegen/*.py")
+  list(TRANSFORM helpers REPLACE "(.+)\\.py" "--module=\\1")
+  file(GLOB inputs "${root}/include/ftorch/*.h" "${root}/codegen/*.py")
   add_custom_command(
     OUTPUT "${output}"
     COMMAND "${Python_EXECUTABLE}" -B -m fypp --create-parents --line-length=100
-            --folding-mode=smart -M "${root}/codegen" -m header -m interop -I "${root}/fortran"
-            ${ARGN} "${template}" "${output}"
-    DEPENDS "${template}" "${root}/include/ftorch.h" "${root}/fortran/common.fypp"
-            "${root}/codegen/header.py" "${root}/codegen/interop.py"
+            --folding-mode=smart -M "${root}/codegen" ${helpers} -I "${root}/fortran"
+            ${ARGN} "${template}" "${output}.new"
+    # An unchanged file keeps its date, and so is not compiled again.
+    COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${output}.new" "${output}"
+    COMMAND "${CMAKE_COMMAND}" -E rm "${output}.new"
+    DEPENDS "${template}" "${root}/fortran/common.fypp" ${inputs}
     VERBATIM)
 endfunction()

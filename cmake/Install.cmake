@@ -8,7 +8,7 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/FTorch")
 install(TARGETS ftorch EXPORT FTorchTargets INCLUDES DESTINATION "${module_folder}")
 install(DIRECTORY "${PROJECT_BINARY_DIR}/modules/" DESTINATION "${module_folder}"
         FILES_MATCHING PATTERN "*.mod")
-install(FILES include/ftorch.h DESTINATION "${module_folder}")
+install(DIRECTORY include/ DESTINATION "${module_folder}")
 
 install(EXPORT FTorchTargets NAMESPACE FTorch:: FILE FTorchConfig.cmake
         DESTINATION "${package_folder}")

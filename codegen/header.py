@@ -1,11 +1,23 @@
-"""Read include/ftorch.h, for the fypp templates that generate both languages' bindings."""
+"""Read the C header, for the fypp templates that generate both languages' bindings."""
 
 import re
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from pathlib import Path
 
-_HEADER = (Path(__file__).parents[1] / "include/ftorch.h").read_text(encoding="utf-8")
-_COMMENTED = _HEADER.split("/* begin declarations */")[1].split("/* end declarations */")[0]
+
+def declarations() -> str:
+    """Every topic's declarations, each after those that it uses."""
+    folder = Path(__file__).parents[1] / "include/ftorch"
+    texts = {file.name: file.read_text(encoding="utf-8") for file in sorted(folder.glob("*.h"))}
+    uses = {name: re.findall(r'#include "(.+)"', text) for name, text in texts.items()}
+    return "".join(
+        re.split(r"^FTORCH_\w+_DECLARATIONS$", texts[name], flags=re.MULTILINE)[1]
+        for name in TopologicalSorter(uses).static_order()
+    )
+
+
+_COMMENTED = declarations()
 _CODE = re.sub(r"/\*.*?\*/", "", _COMMENTED, flags=re.DOTALL)
 _DECLARATOR = re.compile(r"\s*(const\s+)?(\w+)\s*(\**)\s*(\w+)(?:\[(\d*)\])?\s*")
 
@@ -58,6 +70,10 @@ def constants() -> dict[str, int]:
 
 def handle_types() -> list[str]:
     return re.findall(r"typedef struct \w+\* (\w+);", _CODE)
+
+
+def callback_types() -> list[str]:
+    return re.findall(r"typedef \w+ \(\*(\w+)\)", _CODE)
 
 
 def structs() -> dict[str, list[Variable]]:

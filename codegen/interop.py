@@ -13,6 +13,7 @@ _TYPES = {
     "ftorch_flag": "integer(c_int32_t)",
     "ftorch_status": "integer(c_int)",
     **{name: _POINTER for name in header.handle_types()},
+    **{name: "type(c_funptr)" for name in header.callback_types()},
     **{name: f"type({name})" for name in header.structs()},
 }
 

@@ -1,8 +1,13 @@
 # Callers may hold themselves to Fortran 2008.
 add_compile_options(-std=f2008)
 
-add_executable(scale_vector scale_vector/scale_vector.f90)
-target_link_libraries(scale_vector PRIVATE FTorch::ftorch)
-
-add_executable(lorenz96 lorenz96/two_scale_model.f90 lorenz96/train_online.f90)
-target_link_libraries(lorenz96 PRIVATE FTorch::ftorch)
+# Each folder is one program.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.f90)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+foreach(example IN LISTS folders)
+  file(GLOB sources ${example}/*.f90)
+  add_executable(${example} ${sources})
+  target_link_libraries(${example} PRIVATE FTorch::ftorch)
+  set_target_properties(${example} PROPERTIES Fortran_MODULE_DIRECTORY ${example}_modules)
+endforeach()

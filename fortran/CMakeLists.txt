@@ -1,23 +1,7 @@
 # In dependency order, which the wheel's users need to compile them by hand.
-set(modules
-  ftorch_abi
-  ftorch_convert
-  ftorch_errors
-  ftorch_handles
-  gfortran_assignment
-  ftorch_devices
-  ftorch_types
-  ftorch_runtime
-  ftorch_tensor_type
-  ftorch_tensor_construct
-  ftorch_tensor_operations
-  ftorch_autograd
-  ftorch_tensor
-  ftorch_loss
-  ftorch_model
-  ftorch_optim
-  ftorch
-  ftorch_test_utils)
+file(GLOB templates CONFIGURE_DEPENDS *.fypp)
+execute_process(COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/codegen/fortran_order.py"
+                OUTPUT_VARIABLE modules COMMAND_ERROR_IS_FATAL ANY)
 
 set(sources)
 foreach(module IN LISTS modules)

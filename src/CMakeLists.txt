@@ -1,39 +1,7 @@
 # The C++ core, compiled once for both libftorch and the Python package.
-add_library(ftorch_core OBJECT
-  autograd/autograd.cpp
-  autograd/direct_backward.cpp
-  core/error.cpp
-  core/files.cpp
-  core/float_env.cpp
-  core/guard.cpp
-  core/handles.cpp
-  core/libtorch.cpp
-  core/runtime.cpp
-  graph/elementwise.cpp
-  graph/frame.cpp
-  graph/matmul.cpp
-  graph/plan.cpp
-  graph/plan_cache.cpp
-  graph/planned_function.cpp
-  graph/recorder.cpp
-  graph/sum.cpp
-  loss/loss.cpp
-  model/abi.cpp
-  model/model.cpp
-  model/script_function.cpp
-  model/script_model.cpp
-  optim/abi.cpp
-  optim/algorithm.cpp
-  optim/optimizer.cpp
-  optim/parameter_checks.cpp
-  tensor/cell.cpp
-  tensor/construct.cpp
-  tensor/describe.cpp
-  tensor/host_array.cpp
-  tensor/loans.cpp
-  tensor/operations.cpp
-  tensor/query.cpp
-  variables/fortran_variables.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+list(FILTER sources EXCLUDE REGEX "^bridge/")
+add_library(ftorch_core OBJECT ${sources})
 target_compile_features(ftorch_core PRIVATE cxx_std_20)
 target_include_directories(ftorch_core PRIVATE . ../include)
 target_link_libraries(ftorch_core PRIVATE Libtorch::cpu OpenMP::OpenMP_CXX)

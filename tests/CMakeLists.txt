@@ -4,17 +4,24 @@ add_compile_options("$<$<COMPILE_LANGUAGE:Fortran>:-Wno-compare-reals>")
 
 add_library(test_support STATIC programs/test_support.f90)
 target_include_directories(test_support INTERFACE "${CMAKE_CURRENT_BINARY_DIR}")
-foreach(program lifetime soak stops threads)
-  add_executable(${program} programs/${program}.f90)
+file(GLOB programs CONFIGURE_DEPENDS programs/*.f90)
+list(FILTER programs EXCLUDE REGEX "test_support.f90$")
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM program)
+  add_executable(${program} "${source}")
   target_link_libraries(${program} PRIVATE test_support)
 endforeach()
 target_compile_options(lifetime PRIVATE -Wno-aliasing)  # it tests `c = c`
 target_compile_options(threads PRIVATE -fopenmp -ffpe-trap=invalid,zero,overflow)
 target_link_options(threads PRIVATE -fopenmp)
 
-ftorch_expand("${CMAKE_CURRENT_BINARY_DIR}/parity_driver.f90"
-              "${CMAKE_CURRENT_SOURCE_DIR}/programs/parity_driver.fypp")
-add_library(parity_driver SHARED "${CMAKE_CURRENT_BINARY_DIR}/parity_driver.f90")
+# Libraries through which pytest calls the Fortran interface.
+file(GLOB drivers CONFIGURE_DEPENDS programs/*.fypp)
+foreach(template IN LISTS drivers)
+  cmake_path(GET template STEM driver)
+  ftorch_expand("${CMAKE_CURRENT_BINARY_DIR}/${driver}.f90" "${template}")
+  add_library(${driver} SHARED "${CMAKE_CURRENT_BINARY_DIR}/${driver}.f90")
+endforeach()
 
 add_executable(c_client programs/c_client.c)
 target_compile_options(c_client PRIVATE -std=c99 -pedantic)

@@ -3,6 +3,7 @@
 #include <torch/types.h>
 
 #include "bench.hpp"
+#include "ftorch.h"
 
 namespace {
 
@@ -45,7 +46,7 @@ void time_libtorch(const std::string& file, bool training, const at::Tensor& x,
 }  // namespace
 
 // Arguments: file, "train" or "infer", bits, batch, inputs, outputs.
-void time_network(bool through_abi, const Arguments& arguments) {
+void time_workload(bool through_abi, const Arguments& arguments) {
   const auto random = [&](size_t width) {
     return at::rand({std::stol(arguments.at(3)), std::stol(arguments.at(width))},
                     arguments[2] == "32" ? at::kFloat : at::kDouble);

@@ -1,4 +1,7 @@
 // ABI: backward, and the gradients that it leaves.
+#include "ftorch/autograd.h"
+
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/flat_hash_map.h>
@@ -88,6 +91,14 @@ Cell& trainable_leaf(ftorch_tensor tensor) {
   return cell;
 }
 
+void set_gradient(const Cell& cell, const at::Tensor& given) {
+  const at::Tensor& variable = cell.variable();
+  const c10::AutoGradMode no_grad(false);
+  variable.mutable_grad() =
+      at::empty_like(variable).copy_(conform(given, variable.sizes(), variable.scalar_type(),
+                                             variable.device(), "the gradient", "the tensor"));
+}
+
 }  // namespace
 
 ftorch_status ftorch_tensor_backward(ftorch_tensor tensor, ftorch_flag retain_graph) {
@@ -128,4 +139,33 @@ ftorch_status ftorch_tensor_get_gradient(ftorch_tensor* target, ftorch_tensor te
 
 ftorch_status ftorch_tensor_zero_grad(ftorch_tensor tensor) {
   return guard(__func__, [&] { lookup<Cell>(tensor, "tensor").clear_gradient(); });
+}
+
+ftorch_status ftorch_tensor_set_gradient(ftorch_tensor tensor, ftorch_tensor gradient) {
+  return guard(__func__, [&] {
+    const Cell& cell = trainable_leaf(tensor);
+    const Cell& given = lookup<Cell>(gradient, "gradient");
+    set_gradient(cell, Loans::during([&](Loans& loans) { return given.read(loans); }));
+  });
+}
+
+ftorch_status ftorch_tensor_set_gradient_from_array(ftorch_tensor tensor,
+                                                    const ftorch_array* gradient) {
+  return guard(__func__, [&] {
+    const Cell& cell = trainable_leaf(tensor);
+    const HostArray array(required(gradient, "gradient"));
+    set_gradient(cell, array.can_alias() ? array.alias() : array.read(at::kCPU));
+  });
+}
+
+ftorch_status ftorch_tensor_set_requires_grad(ftorch_tensor tensor, ftorch_flag requires_grad) {
+  return guard(__func__, [&] {
+    const at::Tensor& variable = lookup<Cell>(tensor, "tensor").variable();
+    const bool trainable = flag_or(requires_grad, true);
+    FTORCH_REQUIRE(variable.is_leaf(), "the tensor holds the result of a computation, and only a ",
+                   "leaf can be frozen or made trainable; detach it first");
+    if (trainable) require_can_have_gradient(variable.scalar_type());
+    variable.set_requires_grad(trainable);
+    if (!trainable) variable.mutable_grad().reset();
+  });
 }

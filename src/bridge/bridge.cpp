@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "ftorch.h"
+#include "ftorch/tensor.h"
 
 PYBIND11_MODULE(_bridge, module) {
   module.def("from_torch", [](const at::Tensor& tensor) {

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "ftorch.h"
+#include "ftorch/core.h"
 
 namespace ftorch {
 

@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "core/float_env.hpp"
 #include "core/libtorch.hpp"
+#include "core/replay.hpp"
 
 namespace ftorch {
 namespace {
@@ -25,19 +26,31 @@ ftorch_status record(const char* function, const std::exception& exception) noex
   }
 }
 
-}  // namespace
-
-ftorch_status guard(const char* function, c10::function_ref<void()> body) noexcept {
+ftorch_status run(const char* function, c10::function_ref<void()> body, bool replayable) noexcept {
   const TrapsOff traps_off;
   try {
     prepare_libtorch();
-    body();
+    if (CallRecorder::current && !replayable) {
+      // In the spelling of Fortran's procedures.
+      CallRecorder::current->refuse(c10::str("the body calls ", function + 1));
+    }
+    CallRecorder::current ? CallRecorder::current->record_call(function + 1, body) : body();
     return FTORCH_OK;
   } catch (const std::exception& exception) {
     return record(function, exception);
   } catch (...) {
     return record(function, std::bad_exception());
   }
+}
+
+}  // namespace
+
+ftorch_status guard(const char* function, c10::function_ref<void()> body) noexcept {
+  return run(function, body, false);
+}
+
+ftorch_status replayable_guard(const char* function, c10::function_ref<void()> body) noexcept {
+  return run(function, body, true);
 }
 
 const char* lend_text(std::string text) {

@@ -41,9 +41,11 @@ Slot* live_slot(const void* handle) {
   return slot->generation.load(std::memory_order_acquire) == generation ? slot : nullptr;
 }
 
-const char* name_of(ObjectType type) {
-  constexpr const char* kNames[] = {"a tensor", "a model", "an optimizer"};
-  return kNames[static_cast<int>(type)];
+void set_counted(Slot& slot, bool counted) {
+  const int change = counted - std::exchange(slot.counted, counted);
+  live_count += change;
+  auto& names = slot.object->names;
+  names.store(names.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
 }
 
 }  // namespace
@@ -62,8 +64,7 @@ void* create(std::shared_ptr<Object> object) {
     ++slots_used;
   }
   slot.object = std::move(object);
-  slot.counted = true;
-  ++live_count;
+  set_counted(slot, true);
   const uint32_t generation = slot.generation.load(std::memory_order_relaxed) + 1;
   slot.generation.store(generation, std::memory_order_release);
   return reinterpret_cast<void*>(uintptr_t{generation} << 32 | index);
@@ -78,8 +79,8 @@ void release(const void* handle) noexcept {
   if (slot == nullptr) return;
   slot->generation.store(slot->generation.load(std::memory_order_relaxed) + 1,
                          std::memory_order_release);
+  set_counted(*slot, false);
   destroyed_after_unlocking = std::move(slot->object);
-  live_count -= slot->counted;
   slot->next_free = std::exchange(first_free, index_of(handle));
 }
 
@@ -99,13 +100,13 @@ void set_dependent(const void* handle, const void* dependent) noexcept {
 
 void stop_counting(const void* handle) noexcept {
   const std::lock_guard lock(mutex);
-  if (Slot* slot = live_slot(handle)) live_count -= std::exchange(slot->counted, false);
+  if (Slot* slot = live_slot(handle)) set_counted(*slot, false);
 }
 
-void fail_lookup(const void* handle, ObjectType wanted, const std::string& role) {
+void fail_lookup(const void* handle, const ObjectType& wanted, const std::string& role) {
   if (handle == nullptr) fail(FTORCH_BAD_HANDLE, role, " was never constructed, or was deleted");
   if (const Object* object = find(handle)) {
-    fail(FTORCH_BAD_HANDLE, role, " is ", name_of(object->type()), ", not ", name_of(wanted));
+    fail(FTORCH_BAD_HANDLE, role, " is ", object->type()->noun, ", not ", wanted.noun);
   }
   fail(FTORCH_BAD_HANDLE, role, " is a stale copy: its original was deleted or assigned to since");
 }

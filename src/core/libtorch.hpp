@@ -3,7 +3,7 @@
 
 #include <c10/core/Device.h>
 
-#include "ftorch.h"
+#include "ftorch/core.h"
 
 namespace ftorch {
 

@@ -10,6 +10,7 @@ from .errors import (
     HandleError,
     OutOfMemoryError,
 )
+from .graph import Graph
 from .loss import *  # noqa: F403
 from .model import Model, set_plans_enabled
 from .optim import Optimizer
@@ -20,6 +21,7 @@ __all__ = [
     "ArgumentError",
     "FTorchError",
     "FileError",
+    "Graph",
     "HandleError",
     "Model",
     "Optimizer",

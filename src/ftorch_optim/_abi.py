@@ -20,9 +20,8 @@ if torch.__version__.split(".")[:2] != TORCH_VERSION.split(".")[:2]:
         "--force-reinstall --no-deps .`"
     )
 
-_header = (PREFIX / "include/ftorch/ftorch.h").read_text(encoding="utf-8")
 ffi: Any = cffi.FFI()
-ffi.cdef(_header.split("/* begin declarations */")[1].split("/* end declarations */")[0])
+ffi.cdef((PREFIX / "_declarations.txt").read_text(encoding="utf-8"))
 lib: Any = ffi.dlopen(str(PREFIX / "lib/libftorch_c.so"))
 
 _EXCEPTIONS: dict[int, type[errors.FTorchError]] = {

@@ -60,6 +60,10 @@ class Tensor(Operations):
     def requires_grad(self) -> bool:
         return bool(self._info().requires_grad)
 
+    @requires_grad.setter
+    def requires_grad(self, trainable: bool) -> None:
+        check(lib.ftorch_tensor_set_requires_grad(self._slot[0], to_flag(trainable)))
+
     def assign(self, source: "Tensor") -> "Tensor":
         """Fortran's `self = source`: a copy of the value, through which gradients flow."""
         check(lib.ftorch_tensor_assign(self._slot, Tensor._unwrap(source)))
@@ -107,6 +111,14 @@ class Tensor(Operations):
     def grad(self) -> "Tensor":
         """A copy of the gradient."""
         return self.get_gradient()
+
+    def set_gradient(self, gradient: "Tensor | NDArray[Any]") -> None:
+        """Replace the gradient with a copy of a tensor or of an array."""
+        if isinstance(gradient, Tensor):
+            check(lib.ftorch_tensor_set_gradient(self._slot[0], gradient._slot[0]))
+        else:
+            array = _convert.to_array(gradient)
+            check(lib.ftorch_tensor_set_gradient_from_array(self._slot[0], array))
 
     def zero_grad(self) -> None:
         check(lib.ftorch_tensor_zero_grad(self._slot[0]))

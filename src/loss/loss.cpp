@@ -1,4 +1,6 @@
 // ABI: the formulas behind the header's table of losses.
+#include "ftorch/loss.h"
+
 #include <ATen/ops/aminmax.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/mse_loss.h>
@@ -38,7 +40,8 @@ at::Tensor class_indices(const at::Tensor& input, const at::Tensor& target) {
                  input.sizes(), ", so class indices must have shape ", at::IntArrayRef(shape),
                  ", not ", target.sizes());
   const at::Tensor indices = target.to(at::kLong).reshape(shape);
-  if (indices.numel() == 0) return indices;
+  // A replay cannot branch on values, and is on the CPU, where libtorch's own check is safe.
+  if (indices.numel() == 0 || (CallRecorder::current && indices.is_cpu())) return indices;
   constexpr int64_t kIgnored = -100;  // as in PyTorch
   const auto [lowest, highest] = at::aminmax(indices.masked_fill(indices.eq(kIgnored), 0));
   for (const auto index : {lowest.item<int64_t>(), highest.item<int64_t>()}) {
@@ -51,13 +54,14 @@ at::Tensor class_indices(const at::Tensor& input, const at::Tensor& target) {
 // Small losses are nearly all overhead, so they run as plans of operations that have kernels.
 at::Tensor squared_error(const at::Tensor& input, const at::Tensor& target, int32_t reduction) {
   constexpr int64_t kMostPlannedElements = 1 << 13;
-  if (input.numel() > kMostPlannedElements) return at::mse_loss(input, target, reduction);
   const auto formula = [reduction](at::TensorList operands) {
     const at::Tensor difference = operands[0].sub(operands[1]);
     at::Tensor loss = difference.mul(difference);
     if (reduction != FTORCH_REDUCE_NONE) loss = loss.sum();
     return std::vector{reduction == FTORCH_REDUCE_MEAN ? loss.div(difference.numel()) : loss};
   };
+  if (CallRecorder::current) return formula({input, target})[0];
+  if (input.numel() > kMostPlannedElements) return at::mse_loss(input, target, reduction);
   static graph::PlanCache& plans = *new graph::PlanCache;  // libtorch may be gone at exit
   const auto results = plans.run({input, target}, reduction, [&](const auto& examples) {
     return std::make_shared<graph::PlannedFunction>(formula, examples, at::TensorList());
@@ -86,7 +90,7 @@ at::Tensor compute(int32_t loss, at::Tensor input, at::Tensor target, int32_t re
 
 ftorch_status ftorch_loss_compute(ftorch_tensor* target, int32_t loss, ftorch_tensor input,
                                   ftorch_tensor expected, const int32_t* optional_reduction) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const Cell& prediction = lookup<Cell>(input, "input");
     const Cell& goal = lookup<Cell>(expected, "target");
     const int32_t reduction = optional_reduction ? *optional_reduction : FTORCH_REDUCE_MEAN;

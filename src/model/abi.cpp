@@ -1,6 +1,7 @@
 // ABI: models.
 #include "core/guard.hpp"
 #include "core/libtorch.hpp"
+#include "ftorch/model.h"
 #include "model/model.hpp"
 #include "model/script_model.hpp"
 #include "tensor/describe.hpp"

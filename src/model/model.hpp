@@ -16,7 +16,7 @@ using Tensors = std::vector<at::Tensor>;
 
 class Model : public Object {
  public:
-  static constexpr ObjectType kType = ObjectType::kModel;
+  static constexpr ObjectType kType{"a model"};
 
   struct NamedParameter {
     std::string name;
@@ -34,6 +34,8 @@ class Model : public Object {
   // How the last forward ran: "plan", or "eager (reason)".
   std::string path() const { return plans_.path(); }
 
+  // Parameters and buffers, named as in a state_dict. Tied weights appear under each name.
+  virtual std::vector<std::pair<std::string, at::Tensor>> named_state() const = 0;
   virtual bool is_training() const = 0;
   virtual void set_training(bool is_training) = 0;
   virtual void serialize(WriteBytes write) const = 0;

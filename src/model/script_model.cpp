@@ -23,6 +23,13 @@ class ScriptModel final : public Model {
     }
   }
 
+  std::vector<std::pair<std::string, at::Tensor>> named_state() const override {
+    std::vector<std::pair<std::string, at::Tensor>> state;
+    for (const auto& [name, value] : module_.named_parameters()) state.emplace_back(name, value);
+    for (const auto& [name, value] : module_.named_buffers()) state.emplace_back(name, value);
+    return state;
+  }
+
   bool is_training() const override { return is_training_; }
 
   void set_training(bool is_training) override {

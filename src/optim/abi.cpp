@@ -1,5 +1,6 @@
 // ABI: optimizers.
 #include "core/guard.hpp"
+#include "ftorch/optim.h"
 #include "model/model.hpp"
 #include "optim/optimizer.hpp"
 
@@ -33,11 +34,17 @@ ftorch_status ftorch_optim_create_for_model(ftorch_optim* optim, int32_t algorit
 }
 
 ftorch_status ftorch_optim_step(ftorch_optim optim) {
-  return guard(__func__, [&] { lookup<Optimizer>(optim, "optimizer").step(); });
+  return replayable_guard(__func__, [&] {
+    repeat_on_replay(
+        [optimizer = share(lookup<Optimizer>(optim, "optimizer"))] { optimizer->step(); });
+  });
 }
 
 ftorch_status ftorch_optim_zero_grad(ftorch_optim optim) {
-  return guard(__func__, [&] { lookup<Optimizer>(optim, "optimizer").zero_grad(); });
+  return replayable_guard(__func__, [&] {
+    repeat_on_replay(
+        [optimizer = share(lookup<Optimizer>(optim, "optimizer"))] { optimizer->zero_grad(); });
+  });
 }
 
 ftorch_status ftorch_optim_get_state(ftorch_tensor* target, ftorch_optim optim,

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "core/strided.hpp"
-#include "ftorch.h"
+#include "ftorch/optim.h"
 
 namespace ftorch::optim {
 

@@ -12,7 +12,7 @@ namespace ftorch::optim {
 
 class Optimizer final : public Object {
  public:
-  static constexpr ObjectType kType = ObjectType::kOptimizer;
+  static constexpr ObjectType kType{"an optimizer"};
 
   Optimizer(int32_t algorithm, std::span<Cell* const> parameters,
             std::span<const ftorch_option> options);

@@ -15,7 +15,7 @@ namespace ftorch {
 
 class Cell final : public Object {
  public:
-  static constexpr ObjectType kType = ObjectType::kTensor;
+  static constexpr ObjectType kType{"a tensor"};
 
   // Only declared: takes whatever is stored in it.
   Cell() : Object(kType) {}

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "core/error.hpp"
+#include "ftorch/tensor.h"
 
 namespace ftorch {
 

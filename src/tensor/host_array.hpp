@@ -4,7 +4,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "core/strided.hpp"
-#include "ftorch.h"
+#include "ftorch/tensor.h"
 
 namespace ftorch {
 

@@ -1,4 +1,6 @@
 // ABI: assignment, and the formulas behind the header's table of operations.
+#include "ftorch/operations.h"
+
 #include "core/guard.hpp"
 #include "tensor/cell.hpp"
 #include "tensor/describe.hpp"
@@ -66,7 +68,7 @@ void require_broadcastable(at::IntArrayRef left, at::IntArrayRef right) {
 }  // namespace
 
 ftorch_status ftorch_tensor_assign(ftorch_tensor* target, ftorch_tensor source) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     Target destination(target);
     destination->assign(lookup<Cell>(source, "source"), /*source_expires=*/false);
     destination.publish();
@@ -74,11 +76,11 @@ ftorch_status ftorch_tensor_assign(ftorch_tensor* target, ftorch_tensor source) 
 }
 
 ftorch_status ftorch_tensor_fill(ftorch_tensor tensor, const ftorch_scalar* value) {
-  return guard(__func__, [&] { lookup<Cell>(tensor, "tensor").fill(to_scalar(value)); });
+  return replayable_guard(__func__, [&] { lookup<Cell>(tensor, "tensor").fill(to_scalar(value)); });
 }
 
 ftorch_status ftorch_tensor_unary(ftorch_tensor* target, int32_t operation, ftorch_tensor operand) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const Cell& x = lookup<Cell>(operand, "operand");
     store_result(target, /*is_new=*/true,
                  [&](Loans& loans) { return unary(operation, x.read(loans)); });
@@ -87,7 +89,7 @@ ftorch_status ftorch_tensor_unary(ftorch_tensor* target, int32_t operation, ftor
 
 ftorch_status ftorch_tensor_binary(ftorch_tensor* target, int32_t operation, ftorch_tensor left,
                                    ftorch_tensor right) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const Cell& x = lookup<Cell>(left, "left operand");
     const Cell& y = lookup<Cell>(right, "right operand");
     require_broadcastable(x.variable().sizes(), y.variable().sizes());
@@ -98,7 +100,7 @@ ftorch_status ftorch_tensor_binary(ftorch_tensor* target, int32_t operation, fto
 
 ftorch_status ftorch_tensor_with_scalar(ftorch_tensor* target, int32_t operation,
                                         ftorch_tensor left, const ftorch_scalar* right) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const Cell& x = lookup<Cell>(left, "left operand");
     store_result(target, /*is_new=*/true, [&](Loans& loans) {
       return with_scalar(operation, x.read(loans), to_scalar(right));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/guard.hpp"
+#include "ftorch/fortran.h"
 #include "tensor/cell.hpp"
 
 using namespace ftorch;
@@ -34,13 +35,13 @@ Tables& tables() {
 // The object that the target names after the assignment, if any.
 std::shared_ptr<Object> assigned(Object* target, const void* source_handle, bool source_expires) {
   Object* source = handles::find(source_handle);
-  const bool is_tensor = (source ? source : target) != nullptr &&
-                         (source ? source : target)->type() == ObjectType::kTensor;
+  const bool is_tensor =
+      (source ? source : target) != nullptr && (source ? source : target)->type() == &Cell::kType;
   auto* cell = is_tensor ? static_cast<Cell*>(target) : nullptr;
   if (source == nullptr) {
     // A type that holds an unconstructed object must be copyable, so that alone is no error.
     if (source_handle == nullptr && !(cell && cell->keeps_its_form())) return nullptr;
-    handles::fail_lookup(source_handle, ObjectType::kTensor, "the right-hand side");
+    handles::fail_lookup(source_handle, Cell::kType, "the right-hand side");
   }
   FTORCH_REQUIRE(!target || target->type() == source->type(), "the two sides differ in type");
   if (!is_tensor) return source->shared_from_this();
@@ -57,7 +58,7 @@ ftorch_status ftorch_fortran_assign(void** target, void* source, bool source_exp
     void* const former = required(target, "target");
     Object* object = handles::find(former);
     std::shared_ptr<Object> former_value;
-    if (keep_former && object && object->type() == ObjectType::kTensor) {
+    if (keep_former && object && object->type() == &Cell::kType) {
       const auto& cell = static_cast<Cell&>(*object);
       // Copying the array at every `y = a*b` is too dear, so there the old handle goes stale.
       keep_former = !source_expires || !(cell.array() || cell.is_parameter());
@@ -67,8 +68,8 @@ ftorch_status ftorch_fortran_assign(void** target, void* source, bool source_exp
     *target = result ? handles::create(std::move(result)) : nullptr;
     if (source_expires) ftorch_fortran_abandon(source);
     if (!keep_former) return handles::release(former);
-    if (former_value) handles::redirect(former, std::move(former_value));
     handles::stop_counting(former);
+    if (former_value) handles::redirect(former, std::move(former_value));
     handles::set_dependent(former, nullptr);
     handles::set_dependent(source_expires ? source : *target, former);
   });
@@ -78,7 +79,7 @@ void ftorch_fortran_displace(void* handle, const void* variable, void* replaceme
   void* unclaimed = handle;
   guard(__func__, [&] {
     const Object* object = handles::find(handle);
-    if (!object || object->type() != ObjectType::kTensor || !handles::find(replacement)) return;
+    if (!object || object->type() != &Cell::kType || !handles::find(replacement)) return;
     const std::lock_guard lock(tables().mutex);
     unclaimed = std::exchange(tables().displaced[variable], {handle, replacement}).handle;
     handles::stop_counting(handle);

@@ -4,7 +4,5 @@ find_package(PFUNIT REQUIRED)
 
 # pFUnit's generated code is not ours to keep free of warnings.
 add_compile_options(-Wno-unused-variable -Wno-unused-dummy-argument -Wno-uninitialized)
-add_pfunit_ctest(pfunit_tests
-  TEST_SOURCES test_autograd.pf test_errors.pf test_loss.pf test_model.pf test_optim.pf
-               test_tensor.pf test_utils.pf
-  LINK_LIBRARIES FTorch::ftorch test_support)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.pf)
+add_pfunit_ctest(pfunit_tests TEST_SOURCES ${sources} LINK_LIBRARIES FTorch::ftorch test_support)

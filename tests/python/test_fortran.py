@@ -68,7 +68,8 @@ def test_c_client():
 )
 def test_only_the_header_and_fortran_are_exported(library):
     exported = set(run("nm", "-Dj", "--defined-only", BUILD / library).stdout.split())
-    declared = set(re.findall(r" (ftorch_\w+)\(", (ROOT / "include/ftorch.h").read_text()))
+    header = "".join(topic.read_text() for topic in ROOT.glob("include/ftorch/*.h"))
+    declared = set(re.findall(r" (ftorch_\w+)\(", header))
     assert declared <= exported
     assert [name for name in exported - declared if not re.match(r"_*ftorch_\w+_", name)] == []
 

@@ -1,4 +1,4 @@
-// The timing loop and the workloads. See measure.py for the method.
+// The timing loop and the command line. See measure.py for the method.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "ftorch.h"
+#include "ftorch/core.h"
 
 using Arguments = std::vector<std::string>;
 
@@ -31,6 +31,12 @@ inline void check(ftorch_status status) {
   if (status != FTORCH_OK) throw std::runtime_error(ftorch_error_message());
 }
 
-// Each workload runs through this library's C ABI, or else with plain libtorch.
-void time_optimizer_step(bool through_abi, const Arguments& arguments);
-void time_network(bool through_abi, const Arguments& arguments);
+// A program's command line is: c|libtorch THREADS ARGUMENTS... Its workload runs through this
+// library's C ABI, or else with plain libtorch.
+void time_workload(bool through_abi, const Arguments& arguments);
+
+int main(int count, char** words) {
+  const Arguments all(words + 1, words + count);
+  check(ftorch_set_num_threads(std::stoi(all.at(1))));
+  time_workload(all[0] == "c", Arguments(all.begin() + 2, all.end()));
+}

@@ -77,17 +77,17 @@ class Workload:
         label += ", real64" * (self.bits == 64) + ", 2 threads" * (self.threads == 2)
         shape = self.batch, self.widths[0], self.widths[-1]
         task = "train" if training else "infer"
-        arguments = "network", self.threads, file, task, self.bits, *shape
+        arguments = self.threads, file, task, self.bits, *shape
         timers = {
-            "Fortran": program_timer(programs / "fortran_bench", *arguments, 1),
-            "C": program_timer(programs / "cpp_bench", "c", *arguments),
+            "Fortran": program_timer(programs / "fortran_network", *arguments, 1),
+            "C": program_timer(programs / "cpp_network", "c", *arguments),
             "Python": lambda: self.time_mirror(file, training),
-            "Fortran, no plans": program_timer(programs / "fortran_bench", *arguments, 0),
-            "libtorch": program_timer(programs / "cpp_bench", "libtorch", *arguments),
+            "Fortran, no plans": program_timer(programs / "fortran_network", *arguments, 0),
+            "libtorch": program_timer(programs / "cpp_network", "libtorch", *arguments),
             "PyTorch": lambda: self.time_pytorch(file, training),
         }
         if not self.convolutional:
-            script = Path(__file__).with_name("jax_network.py")
+            script = Path(__file__).parents[1] / "jax_peers/perceptron.py"
             problem = task, self.bits, self.batch, self.activation.__name__, *self.widths
             command = script, programs / "peers", self.threads, *problem
             timers["JAX"] = program_timer(Path(sys.executable), *command)

@@ -6,6 +6,8 @@
 #include <memory>
 
 #include "bench.hpp"
+#include "ftorch/autograd.h"
+#include "ftorch/optim.h"
 
 namespace {
 
@@ -35,7 +37,7 @@ std::function<void()> libtorch_step(bool is_adam, const std::vector<at::Tensor>&
 }  // namespace
 
 // Arguments: algorithm, bits, tensors, elements, and 0 for gradients that turn to zero.
-void time_optimizer_step(bool through_abi, const Arguments& arguments) {
+void time_workload(bool through_abi, const Arguments& arguments) {
   std::vector<at::Tensor> weights(std::stoi(arguments.at(2)));
   for (at::Tensor& weight : weights) {
     weight = at::ones(std::stol(arguments.at(3)), arguments[1] == "32" ? at::kFloat : at::kDouble);

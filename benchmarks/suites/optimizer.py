@@ -55,13 +55,13 @@ class Workload:
     def case(self, programs: Path, targets: dict[Speedup, float] | None = None) -> Case:
         label = f"{self.algorithm}, {self.size[0]} x {self.size[1]:,}, real{self.bits}"
         label += ", 2 threads" * (self.threads == 2) + ", zero gradients" * self.zero_gradients
-        arguments = "optimizer", self.threads, self.algorithm, self.bits, *self.size
+        arguments = self.threads, self.algorithm, self.bits, *self.size
         gradient = int(not self.zero_gradients)
         timers = {
-            "Fortran": program_timer(programs / "fortran_bench", *arguments, gradient),
-            "C": program_timer(programs / "cpp_bench", "c", *arguments, gradient),
+            "Fortran": program_timer(programs / "fortran_optimizer", *arguments, gradient),
+            "C": program_timer(programs / "cpp_optimizer", "c", *arguments, gradient),
             "Python": lambda: self.time_in_python(self.mirror_step),
-            "libtorch": program_timer(programs / "cpp_bench", "libtorch", *arguments, gradient),
+            "libtorch": program_timer(programs / "cpp_optimizer", "libtorch", *arguments, gradient),
             "PyTorch fused": lambda: self.time_in_python(self.pytorch_step),
         }
         return Case(label, timers, targets or {})
