@@ -1,0 +1,13 @@
+#include "tensor/opaque.hpp"
+
+#include <c10/core/GradMode.h>
+
+namespace ftorch {
+
+std::vector<at::Tensor> call_opaque(const std::shared_ptr<const OpaqueFunction>& function,
+                                    at::TensorList arguments) {
+  const c10::AutoGradMode no_grad(false);
+  return (*function)(arguments);
+}
+
+}  // namespace ftorch
