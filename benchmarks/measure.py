@@ -5,6 +5,7 @@ fill at least 0.4 s. Each contender takes its turn once a round, and keeps its b
 """
 
 import math
+import os
 import subprocess
 import time
 from collections.abc import Callable, Iterable
@@ -28,7 +29,9 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 
 def program_timer(program: Path, *arguments: object) -> Timer:
-    return lambda: float(subprocess.check_output([program, *map(str, arguments)]))
+    # A peer in Python imports this module.
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    return lambda: float(subprocess.check_output([program, *map(str, arguments)], env=environment))
 
 
 @dataclass(frozen=True)

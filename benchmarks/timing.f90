@@ -1,9 +1,10 @@
 !> The timing loop and the command line. See measure.py for the method.
 module timing
   use, intrinsic :: iso_fortran_env, only: int64, real64
+  use ftorch, only: torch_graph
   implicit none
   private
-  public :: stopwatch, word, number
+  public :: stopwatch, word, number, require_replay
 
   !> `do while (watch%running())` repeats its body, then prints the best lap's time for one pass.
   type :: stopwatch
@@ -47,5 +48,10 @@ contains
     text = word(position)
     read (text, *) number
   end function number
+
+  subroutine require_replay(graph)
+    type(torch_graph), intent(in) :: graph
+    if (graph%path() /= "replay") error stop graph%path()
+  end subroutine require_replay
 
 end module timing

@@ -1,6 +1,12 @@
 # The C++ core, compiled once for both libftorch and the Python package.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
 list(FILTER sources EXCLUDE REGEX "^bridge/")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(graph/kernels/x86/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(graph/kernels/x86/avx512.cpp PROPERTIES COMPILE_OPTIONS -mavx512f)
+else()
+  list(FILTER sources EXCLUDE REGEX "/x86/")
+endif()
 add_library(ftorch_core OBJECT ${sources})
 target_compile_features(ftorch_core PRIVATE cxx_std_20)
 target_include_directories(ftorch_core PRIVATE . ../include)

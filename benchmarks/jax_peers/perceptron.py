@@ -1,6 +1,6 @@
-"""network.py's perceptrons in JAX. A process of its own, pinned so that XLA sees only its cores.
+"""The network suite's perceptrons in JAX, in a process that is pinned to its cores.
 
-Usage: jax_network.py FOLDER_WITH_JAX THREADS train|infer BITS BATCH ACTIVATION WIDTH...
+Usage: perceptron.py FOLDER_WITH_JAX THREADS train|infer BITS BATCH ACTIVATION WIDTH...
 """
 
 import itertools

@@ -13,9 +13,8 @@ from torch import nn
 
 import ftorch_optim as fo
 
-OVER_LIBTORCH = Speedup("Fortran", "libtorch")
-OVER_JAX = Speedup("Fortran", "JAX")
-SPEEDUPS = [OVER_LIBTORCH, Speedup("Fortran", "PyTorch"), OVER_JAX]
+TARGETED = [Speedup(ours, peer) for ours in ("Fortran", "graph") for peer in ("libtorch", "JAX")]
+SPEEDUPS = [*TARGETED, Speedup("Fortran", "PyTorch")]
 SMALL, MEDIUM, LARGE = (8, 32, 32, 1), (40, 128, 128, 128, 40), (128, 512, 512, 512, 128)
 
 
@@ -27,7 +26,7 @@ class Workload:
     bits: int = 32
     threads: int = 1
     convolutional: bool = False
-    targets: tuple[float, ...] = ()  # over libtorch, then over JAX
+    targets: tuple[float, ...] = ()  # in the order of TARGETED
 
     def layers(self) -> list[nn.Module]:
         layers: list[nn.Module] = []
@@ -45,7 +44,7 @@ class Workload:
         x, y = (torch.rand(self.batch, self.widths[end], dtype=kind) for end in (0, -1))
         return nn.Sequential(*self.layers()).to(kind), x, y
 
-    def time_mirror(self, file: Path, training: bool) -> float:
+    def time_mirror(self, file: Path, training: bool, records: bool) -> float:
         x, y = (fo.from_array(tensor.numpy()) for tensor in self.prepare()[1:])
         model = fo.Model.load(file, is_training=training)
         optimizer = fo.Adam(model)
@@ -55,7 +54,8 @@ class Workload:
             fo.mse_loss(model(x, requires_grad=True), y).backward()
             optimizer.step()
 
-        return best_seconds(step if training else lambda: model(x))
+        work = step if training else lambda: model(x)
+        return best_seconds(fo.Graph()(work) if records else work)
 
     def time_pytorch(self, file: Path, training: bool) -> float:
         net, x, y = self.prepare()
@@ -79,10 +79,12 @@ class Workload:
         task = "train" if training else "infer"
         arguments = self.threads, file, task, self.bits, *shape
         timers = {
-            "Fortran": program_timer(programs / "fortran_network", *arguments, 1),
+            "Fortran": program_timer(programs / "fortran_network", *arguments, "plans"),
             "C": program_timer(programs / "cpp_network", "c", *arguments),
-            "Python": lambda: self.time_mirror(file, training),
-            "Fortran, no plans": program_timer(programs / "fortran_network", *arguments, 0),
+            "Python": lambda: self.time_mirror(file, training, False),
+            "graph": program_timer(programs / "fortran_network", *arguments, "graph"),
+            "Python graph": lambda: self.time_mirror(file, training, True),
+            "no plans": program_timer(programs / "fortran_network", *arguments, "eager"),
             "libtorch": program_timer(programs / "cpp_network", "libtorch", *arguments),
             "PyTorch": lambda: self.time_pytorch(file, training),
         }
@@ -91,13 +93,13 @@ class Workload:
             problem = task, self.bits, self.batch, self.activation.__name__, *self.widths
             command = script, programs / "peers", self.threads, *problem
             timers["JAX"] = program_timer(Path(sys.executable), *command)
-        return Case(label, timers, dict(zip((OVER_LIBTORCH, OVER_JAX), self.targets, strict=False)))
+        return Case(label, timers, dict(zip(TARGETED, self.targets, strict=False)))
 
 
 TRAINING = [
-    Workload(SMALL, 32, targets=(6, 2)),
-    Workload(MEDIUM, 64, targets=(2.4, 1.3)),
-    Workload(LARGE, 256, targets=(1, 1)),
+    Workload(SMALL, 32, targets=(6, 2, 20, 6)),
+    Workload(MEDIUM, 64, targets=(2.4, 1.3, 2.7, 1.5)),
+    Workload(LARGE, 256, targets=(1, 1, 1, 1)),
     Workload((11, 50, 23, 3), 37, nn.Tanh, bits=64),
     Workload((20, 72, 72, 5), 101, nn.GELU),
     Workload((60, 4), 16, nn.SiLU, convolutional=True),

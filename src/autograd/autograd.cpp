@@ -14,6 +14,7 @@
 #include "core/guard.hpp"
 #include "tensor/cell.hpp"
 #include "tensor/describe.hpp"
+#include "tensor/recording.hpp"
 
 using namespace ftorch;
 
@@ -47,6 +48,30 @@ std::vector<at::Tensor> leaves_of(const Nodes& nodes) {
   return leaves;
 }
 
+// Runs `receive` on results, now and at every replay.
+template <class Receive>
+void hand_over(std::vector<at::Tensor> results, std::vector<at::Tensor> leaves, Receive receive) {
+  Recording* recording = Recording::current();
+  if (recording == nullptr) return receive(leaves, results);
+  std::vector<const void*> receivers;
+  for (const at::Tensor& leaf : leaves) receivers.push_back(leaf.unsafeGetTensorImpl());
+  recording->hand_over(std::move(results), std::move(receivers),
+                       std::bind_front(receive, std::move(leaves)));
+}
+
+void accumulate(const std::vector<at::Tensor>& leaves, std::span<at::Tensor> gradients) {
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    at::Tensor& total = leaves[i].mutable_grad();
+    at::Tensor gradient = std::move(gradients[i]);
+    if (!total.defined()) {
+      total = std::move(gradient);
+    } else if (gradient.defined()) {
+      const c10::AutoGradMode no_grad(false);
+      total = total.is_sparse() ? gradient.add(total) : total.add_(gradient);
+    }
+  }
+}
+
 // libtorch adds to each gradient as it goes, and may fail halfway. Setting the earlier gradients
 // aside until it has finished lets a failed call leave them as they were.
 void backward(const at::Tensor& root, const at::Tensor& seed, bool retain_graph) {
@@ -54,7 +79,10 @@ void backward(const at::Tensor& root, const at::Tensor& seed, bool retain_graph)
                  "the tensor has no autograd history: nothing that it was computed from has "
                  "requires_grad set, or the model's forward was called without requires_grad");
   Nodes nodes = nodes_below(root);
-  const auto leaves = root.is_leaf() ? std::vector{root} : leaves_of(nodes);
+  auto leaves = root.is_leaf() ? std::vector{root} : leaves_of(nodes);
+  if (Recording::current() && std::ranges::any_of(nodes, has_hooks)) {
+    refuse_replay("differentiates through earlier work, or through a tensor with a hook");
+  }
   std::vector<at::Tensor> earlier;
   earlier.reserve(leaves.size());
   for (const at::Tensor& leaf : leaves) earlier.push_back(std::exchange(leaf.mutable_grad(), {}));
@@ -68,17 +96,20 @@ void backward(const at::Tensor& root, const at::Tensor& seed, bool retain_graph)
     for (size_t i = 0; i < leaves.size(); ++i) leaves[i].mutable_grad() = earlier[i];
     throw;
   }
-  const c10::AutoGradMode no_grad(false);
-  for (size_t i = 0; i < leaves.size(); ++i) {
-    if (!earlier[i].defined()) continue;
-    at::Tensor& gradient = leaves[i].mutable_grad();
-    if (!gradient.defined()) {
-      gradient = earlier[i];
-    } else {
-      gradient = earlier[i].is_sparse() ? gradient.add(earlier[i]) : earlier[i].add_(gradient);
-    }
-  }
-  if (!retain_graph) Cell::end_history_epoch();
+  std::vector<at::Tensor>& fresh = earlier;
+  for (size_t i = 0; i < leaves.size(); ++i) std::swap(leaves[i].mutable_grad(), fresh[i]);
+  hand_over(std::move(fresh), std::move(leaves),
+            [retain_graph](const auto& receivers, std::span<at::Tensor> gradients) {
+              accumulate(receivers, gradients);
+              if (!retain_graph) Cell::end_history_epoch();
+            });
+}
+
+at::Tensor gradient_of(const Cell& cell) {
+  const at::Tensor& gradient = cell.variable().grad();
+  FTORCH_REQUIRE(gradient.defined() || cell.gradient_was_cleared(),
+                 "the tensor has no gradient yet: no call to backward has reached it");
+  return gradient.defined() ? gradient.detach().to_dense() : at::zeros_like(cell.variable());
 }
 
 Cell& trainable_leaf(ftorch_tensor tensor) {
@@ -94,15 +125,18 @@ Cell& trainable_leaf(ftorch_tensor tensor) {
 void set_gradient(const Cell& cell, const at::Tensor& given) {
   const at::Tensor& variable = cell.variable();
   const c10::AutoGradMode no_grad(false);
-  variable.mutable_grad() =
+  at::Tensor copy =
       at::empty_like(variable).copy_(conform(given, variable.sizes(), variable.scalar_type(),
                                              variable.device(), "the gradient", "the tensor"));
+  hand_over({std::move(copy)}, {variable}, [](const auto& leaves, std::span<at::Tensor> gradients) {
+    leaves[0].mutable_grad() = std::move(gradients[0]);
+  });
 }
 
 }  // namespace
 
 ftorch_status ftorch_tensor_backward(ftorch_tensor tensor, ftorch_flag retain_graph) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const at::Tensor& root = lookup<Cell>(tensor, "tensor").variable();
     FTORCH_REQUIRE(root.numel() == 1, "the tensor has shape ", root.sizes(),
                    ", and backward needs an external gradient unless there is one element");
@@ -112,7 +146,7 @@ ftorch_status ftorch_tensor_backward(ftorch_tensor tensor, ftorch_flag retain_gr
 
 ftorch_status ftorch_tensor_backward_with(ftorch_tensor tensor, ftorch_tensor external_gradient,
                                           ftorch_flag retain_graph) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const at::Tensor& root = lookup<Cell>(tensor, "tensor").variable();
     const Cell& given = lookup<Cell>(external_gradient, "external gradient");
     const c10::AutoGradMode no_grad(false);
@@ -126,23 +160,24 @@ ftorch_status ftorch_tensor_backward_with(ftorch_tensor tensor, ftorch_tensor ex
 }
 
 ftorch_status ftorch_tensor_get_gradient(ftorch_tensor* target, ftorch_tensor tensor) {
-  return guard(__func__, [&] {
-    const Cell& cell = trainable_leaf(tensor);
-    const at::Tensor& gradient = cell.variable().grad();
-    FTORCH_REQUIRE(gradient.defined() || cell.gradient_was_cleared(),
-                   "the tensor has no gradient yet: no call to backward has reached it");
+  return replayable_guard(__func__, [&] {
+    Cell& cell = trainable_leaf(tensor);
     store_result(target, /*is_new=*/false, [&](Loans&) {
-      return gradient.defined() ? gradient.detach().to_dense() : at::zeros_like(cell.variable());
+      Recording* recording = Recording::current();
+      return recording ? recording->fetch(&cell, [&cell] { return gradient_of(cell); })
+                       : gradient_of(cell);
     });
   });
 }
 
 ftorch_status ftorch_tensor_zero_grad(ftorch_tensor tensor) {
-  return guard(__func__, [&] { lookup<Cell>(tensor, "tensor").clear_gradient(); });
+  return replayable_guard(__func__, [&] {
+    repeat_on_replay([cell = share(lookup<Cell>(tensor, "tensor"))] { cell->clear_gradient(); });
+  });
 }
 
 ftorch_status ftorch_tensor_set_gradient(ftorch_tensor tensor, ftorch_tensor gradient) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const Cell& cell = trainable_leaf(tensor);
     const Cell& given = lookup<Cell>(gradient, "gradient");
     set_gradient(cell, Loans::during([&](Loans& loans) { return given.read(loans); }));

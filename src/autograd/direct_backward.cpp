@@ -11,16 +11,18 @@ namespace ftorch {
 
 using torch::autograd::Node;
 
+bool has_hooks(Node* node) {
+  return !node->pre_hooks().empty() || !node->post_hooks().empty() ||
+         !node->tensor_pre_hooks().empty() || !node->retains_grad_hooks().empty() ||
+         node->tensor_post_acc_grad_hooks();
+}
+
 bool can_run_directly(const Nodes& nodes) {
   constexpr size_t kMostNodes = 256;  // run_directly searches the list
   if (nodes.size() > kMostNodes || torch::autograd::AnomalyMode::is_enabled()) return false;
   bool any_planned = false;
   for (Node* node : nodes) {
-    if (!node->pre_hooks().empty() || !node->post_hooks().empty() ||
-        !node->tensor_pre_hooks().empty() || !node->retains_grad_hooks().empty() ||
-        node->tensor_post_acc_grad_hooks()) {
-      return false;
-    }
+    if (has_hooks(node)) return false;
     if (typeid(*node) == typeid(torch::autograd::AccumulateGrad)) continue;
     const std::string name = node->name();
     // Plans run only on the CPU, and stores add the other two, which keep the device.

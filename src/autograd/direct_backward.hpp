@@ -9,6 +9,8 @@ namespace ftorch {
 
 using Nodes = std::vector<torch::autograd::Node*>;
 
+bool has_hooks(torch::autograd::Node* node);
+
 // Whether every node is one that needs nothing from the engine: no hooks, no device streams, and
 // gradients that already have the right shape and kind.
 bool can_run_directly(const Nodes& nodes);

@@ -4,11 +4,15 @@
 
 #include "core/error.hpp"
 #include "core/guard.hpp"
+#include "core/replay.hpp"
 
 using namespace ftorch;
 
 ftorch_status ftorch_manual_seed(int64_t seed) {
-  return guard(__func__, [&] { at::manual_seed(static_cast<uint64_t>(seed)); });
+  return replayable_guard(__func__, [&] {
+    repeat_on_replay([seed] { at::manual_seed(static_cast<uint64_t>(seed)); },
+                     {static_cast<double>(seed)});
+  });
 }
 
 ftorch_status ftorch_set_num_threads(int32_t count) {
@@ -22,5 +26,5 @@ ftorch_status ftorch_set_num_threads(int32_t count) {
 }
 
 ftorch_status ftorch_get_num_threads(int32_t* count) {
-  return guard(__func__, [&] { required(count, "count") = at::get_num_threads(); });
+  return replayable_guard(__func__, [&] { required(count, "count") = at::get_num_threads(); });
 }

@@ -1,8 +1,13 @@
 #include "graph/frame.hpp"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/CPUAllocator.h>
+
+#include "core/error.hpp"
+#include "graph/interceptor.hpp"
+#include "graph/placer.hpp"
 
 namespace ftorch::graph {
 namespace {
@@ -21,90 +26,123 @@ at::Tensor tensor_over(c10::Storage storage, const View& view, int64_t byte_offs
   return tensor;
 }
 
-std::byte* address_of(const c10::Storage& storage) {
-  return static_cast<std::byte*>(const_cast<void*>(storage.data()));
+// Draws from a copy of the process's generator while holding its lock, so `before` is exact even if
+// other threads draw too.
+void draw(const c10::OperatorHandle& op, torch::jit::Stack& stack, int position,
+          std::vector<at::Generator>& before) {
+  at::Generator shared = at::detail::getDefaultCPUGenerator();
+  const std::lock_guard lock(shared.mutex());
+  const at::Generator own = before.emplace_back(shared.clone()).clone();
+  stack[position] = own;
+  op.callBoxed(stack);
+  shared.set_state(own.get_state());
 }
 
 }  // namespace
 
 Frame::Frame(const Plan& plan)
-    : plan_(&plan), addresses_(plan.buffers.size()), storages_(plan.buffers.size()) {
-  for (size_t i = 0; i < addresses_.size(); ++i) {
-    if (plan.buffers[i].constant) addresses_[i] = address_of(plan.buffers[i].constant);
-  }
+    : plan_(&plan),
+      addresses_(plan.buffers.size()),
+      storages_(plan.has_aten_calls ? plan.buffers.size() : 0),
+      lasting_(allocate(plan.lasting)) {
+  bind_constants();
 }
 
-void Frame::bind(size_t stage, at::TensorList inputs) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    addresses_[plan_->stages[stage].inputs[i]] =
-        static_cast<std::byte*>(const_cast<void*>(inputs[i].const_data_ptr()));
-  }
+void Frame::bind_constants() {
+  for (const int buffer : plan_->constants) bind(buffer, plan_->buffers[buffer].constant.data());
 }
 
-std::vector<at::Tensor> Frame::run(size_t index) {
+void Frame::run(size_t index, std::span<at::Tensor> outputs, std::vector<at::Generator>* draws) {
   const Plan::Stage& stage = plan_->stages[index];
   const auto scratch = allocate(stage.scratch);
-  saved_.push_back(allocate(stage.saved));
-  for (const int buffer : stage.allocated) {
-    storages_[buffer] = new_storage(plan_->buffers[buffer].bytes);
-    addresses_[buffer] = address_of(storages_[buffer]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto& [view, needs_storage] = stage.outputs[i];
+    if (!needs_storage) continue;
+    if (!outputs[i].defined()) {
+      outputs[i] =
+          tensor_over(new_storage(plan_->buffers[view.buffer].bytes), view, view.byte_offset);
+    }
+    bind(view.buffer, outputs[i].storage().data());
   }
   for (const Plan::Step& step : stage.steps) {
-    step.kernel ? step.kernel(addresses_.data()) : run_in_aten(step.call);
+    step.kernel ? step.kernel(addresses_.data()) : run_call(*step.call, draws);
     for (const int buffer : step.freed) storages_[buffer] = {};
   }
-  std::vector<at::Tensor> outputs(stage.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const View& view = stage.outputs[i];
+    const auto& [view, needs_storage] = stage.outputs[i];
     if (view.buffer == kNoBuffer) continue;
-    outputs[i] = tensor_over(std::move(storages_[view.buffer]), view, view.byte_offset);
+    if (!needs_storage) {
+      outputs[i] = tensor_over(std::move(storages_[view.buffer]), view, view.byte_offset);
+    }
     if (plan_->last_stage[view.buffer] > static_cast<int>(index)) {
-      storages_[view.buffer] = outputs[i].storage();
+      kept_outputs_.push_back(outputs[i].storage());
     }
   }
-  return outputs;
+}
+
+void Frame::finish() {
+  kept_outputs_.clear();
 }
 
 std::shared_ptr<std::byte[]> Frame::allocate(const Plan::Arena& arena) {
   if (arena.bytes == 0) return {};
-  constexpr size_t kAlignment = 64;
-  size_t room = arena.bytes + kAlignment;
+  size_t room = arena.bytes + Placer::kAlignment;
   std::shared_ptr<std::byte[]> memory(new std::byte[room]);
   void* start = memory.get();
-  std::align(kAlignment, arena.bytes, start, room);
+  std::align(Placer::kAlignment, arena.bytes, start, room);
   for (const auto& [buffer, offset] : arena.placements) {
     addresses_[buffer] = static_cast<std::byte*>(start) + offset;
   }
   return memory;
 }
 
-void Frame::run_in_aten(const Call& call) {
+void Frame::run_call(const Call& call, std::vector<at::Generator>* draws) {
   torch::jit::Stack stack;
   stack.reserve(call.arguments.size());
-  for (const auto& [views, is_list, literal] : call.arguments) {
-    if (is_list) {
-      c10::List<at::Tensor> list;
-      for (const View& view : views) list.push_back(borrow(view));
-      stack.emplace_back(std::move(list));
-    } else {
-      stack.push_back(views.empty() || literal.isTensor() ? literal : borrow(views[0]));
-    }
+  for (const Argument& argument : call.arguments) stack.push_back(value_of(argument));
+  if (call.opaque) {
+    stack[0] = call_opaque(call.opaque, stack[0].toTensorVector());
+  } else {
+    const at::AutoDispatchBelowADInplaceOrView no_autograd;
+    const auto position = draws && call.has_effects ? generator_position(*call.op) : std::nullopt;
+    position ? draw(*call.op, stack, *position, *draws) : call.op->callBoxed(stack);
+    if (call.op->schema().is_mutable()) return;
   }
-  const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  call.op.callBoxed(stack);
-  if (call.op.schema().is_mutable()) return;
-  const View* view = call.results.data();
+  auto view = call.results.begin();
   for (const c10::IValue& result : stack) {
-    if (result.isTensorList()) {
-      for (const at::Tensor& tensor : result.toTensorVector()) adopt(*view++, tensor);
-    } else {
-      adopt(*view++, result.toTensor());
+    for (const c10::IValue& item : items_of(result)) {
+      TORCH_INTERNAL_ASSERT(view != call.results.end());
+      adopt(call, *view++, item.toTensor());
     }
   }
 }
 
-void Frame::adopt(const View& view, const at::Tensor& result) {
+c10::IValue Frame::value_of(const Argument& argument) const {
+  const auto list_of = [&]<class Item>(Item) {
+    c10::List<Item> list;
+    for (const View& view : argument.views) {
+      list.push_back(view.buffer == kNoBuffer ? Item() : borrow(view));
+    }
+    return list;
+  };
+  switch (argument.form) {
+    case Argument::Form::kTensor:
+      return borrow(argument.views[0]);
+    case Argument::Form::kList:
+      return list_of(at::Tensor());
+    case Argument::Form::kOptionalList:
+      return list_of(std::optional<at::Tensor>());
+    default:
+      return argument.literal;
+  }
+}
+
+void Frame::adopt(const Call& call, const View& view, const at::Tensor& result) {
   if (view.buffer == kNoBuffer) return;
+  if (result.sizes() != at::IntArrayRef(view.shape) || result.scalar_type() != view.kind) {
+    fail(FTORCH_TORCH_ERROR, call.name(), " gave the shape ", result.sizes(), ", and when it was ",
+         "recorded ", at::IntArrayRef(view.shape), "; such work must run with plans switched off");
+  }
   c10::Storage storage = result.storage();
   // ATen may pick another layout than it did then, as convolutions do with the thread count.
   if (result.strides() != at::IntArrayRef(view.strides) ||
@@ -112,14 +150,15 @@ void Frame::adopt(const View& view, const at::Tensor& result) {
     storage = new_storage(plan_->buffers[view.buffer].bytes);
     tensor_over(storage, view, view.byte_offset).copy_(result);
   }
-  addresses_[view.buffer] = address_of(storage);
+  bind(view.buffer, storage.data());
   storages_[view.buffer] = std::move(storage);
 }
 
 at::Tensor Frame::borrow(const View& view) const {
-  if (view.buffer == kNoBuffer) return {};
   const size_t bytes =
       at::detail::computeStorageNbytes(view.shape, view.strides, at::elementSize(view.kind));
+  // An operand in no buffer only gives its form.
+  if (view.buffer == kNoBuffer) return tensor_over(new_storage(bytes), view, 0);
   at::DataPtr memory(addresses_[view.buffer] + view.byte_offset, at::kCPU);
   return tensor_over({c10::Storage::use_byte_size_t(), bytes, std::move(memory)}, view, 0);
 }

@@ -1,119 +1,118 @@
 #include "graph/plan.hpp"
 
-#include <algorithm>
-#include <map>
-#include <ranges>
+#include <unordered_set>
+
+#include "graph/kernels/fusion.hpp"
+#include "graph/placer.hpp"
 
 namespace ftorch::graph {
 namespace {
 
-constexpr size_t kAlignment = 64;
-
-template <class Visit>
-void for_each_buffer(const Call& call, Visit visit) {
-  for (const Argument& argument : call.arguments) {
-    for (const View& view : argument.views) {
-      if (view.buffer != kNoBuffer) visit(view.buffer);
-    }
-  }
-  for (const int buffer : call.written) visit(buffer);
-}
-
-// Drops the calls that no output depends on, and returns each buffer's last pass.
-std::vector<int> drop_dead_calls(Trace& trace) {
-  std::vector<int> last_pass(trace.buffers.size(), -1);
-  for (int index = static_cast<int>(trace.passes.size()); index-- > 0;) {
-    Pass& pass = trace.passes[index];
-    const auto use = [&](int buffer) { last_pass[buffer] = std::max(last_pass[buffer], index); };
-    for (const View& output : pass.outputs) {
-      if (output.buffer != kNoBuffer) use(output.buffer);
-    }
-    for (Call& call : pass.calls | std::views::reverse) {
-      if (std::ranges::any_of(call.written, [&](int buffer) { return last_pass[buffer] >= 0; })) {
-        for_each_buffer(call, use);
-      } else {
-        call.written.clear();
+class Planner {
+ public:
+  Planner(const Trace& trace, Plan::Stages how, Plan& plan)
+      : plan_(plan),
+        together_(how == Plan::Stages::kTogether),
+        last_call_(trace.buffers.size()),
+        output_(trace.buffers.size()),
+        exists_(trace.buffers.size()) {
+    plan.last_stage.resize(trace.buffers.size());
+    plan.stages.resize(trace.passes.size());
+    for (size_t index = 0; index < trace.passes.size(); ++index) {
+      for (const Call& call : trace.passes[index].calls) {
+        call.for_each_buffer([&](int buffer) {
+          last_call_[buffer] = &call;
+          plan.last_stage[buffer] = static_cast<int>(index);
+        });
+      }
+      auto& outputs = plan.stages[index].outputs;
+      outputs.reserve(trace.passes[index].outputs.size());
+      for (const View& view : trace.passes[index].outputs) {
+        outputs.push_back({view});
+        if (view.buffer != kNoBuffer) output_[view.buffer] = &outputs.back();
       }
     }
-    std::erase_if(pass.calls, [](const Call& call) { return call.written.empty(); });
-  }
-  return last_pass;
-}
-
-Kernel choose_kernel(const Call& call) {
-  for (const auto make : {elementwise_kernel, sum_kernel, matmul_kernel}) {
-    if (Kernel kernel = make(call)) return kernel;
-  }
-  return {};
-}
-
-// First-fit placement in an arena.
-class Placer {
- public:
-  explicit Placer(Plan::Arena& arena) : arena_(arena) {}
-
-  void place(int buffer, size_t bytes) {
-    bytes = (bytes / kAlignment + 1) * kAlignment;
-    size_t offset = 0;
-    for (const auto& [begin, block] : in_use_) {
-      if (begin - offset >= bytes) break;
-      offset = block.end;
-    }
-    in_use_[offset] = {offset + bytes, buffer};
-    arena_.placements.push_back({buffer, offset});
-    arena_.bytes = std::max(arena_.bytes, offset + bytes);
-  }
-
-  bool release(int buffer) {
-    return std::erase_if(in_use_, [&](const auto& entry) { return entry.second.buffer == buffer; });
+    for (const Pass& pass : trace.passes) add_stage(pass.calls);
+    plan.lasting.bytes = lasting_.bytes();
   }
 
  private:
-  struct Block {
-    size_t end;
-    int buffer;
-  };
-  Plan::Arena& arena_;
-  std::map<size_t, Block> in_use_;
+  using Calls = std::span<const Call>;
+
+  void add_stage(Calls calls) {
+    scratch_ = {};
+    while (!calls.empty()) {
+      Fusion fusion;
+      size_t count = 0;
+      while (count < calls.size() && fusion.add(calls[count])) ++count;
+      const Calls taken = calls.first(std::max<size_t>(count, 1));
+      std::unordered_set<int> in_registers;
+      Kernel kernel = count == 0 ? single_kernel(calls[0]) : fusion.compile([&](int buffer) {
+        return is_new(buffer) && !output_[buffer] && ends_in(taken, buffer) &&
+               in_registers.insert(buffer).second;
+      });
+      for (const int buffer : in_registers) exists_[buffer] = true;
+      add_step(taken, std::move(kernel));
+      calls = calls.subspan(taken.size());
+    }
+    plan_.stages[stage_++].scratch.bytes = scratch_.bytes();
+  }
+
+  void add_step(Calls calls, Kernel kernel) {
+    Plan::Step step{std::move(kernel), {}, {}};
+    if (!step.kernel) step.call = std::make_unique<const Call>(calls[0]);
+    plan_.has_aten_calls = plan_.has_aten_calls || step.call;
+    for (const Call& call : calls) {
+      for (const int buffer : call.written) {
+        if (is_new(buffer)) step.kernel ? place(buffer) : (void)from_aten_.insert(buffer);
+        exists_[buffer] = true;
+      }
+    }
+    for (const Call& call : calls) {
+      call.for_each_buffer([&](int buffer) {
+        if (last_call_[buffer] != &call || output_[buffer]) return;
+        if (from_aten_.erase(buffer)) step.freed.push_back(buffer);
+        (together_ ? lasting_ : scratch_).release(buffer);
+      });
+    }
+    plan_.stages[stage_].steps.push_back(std::move(step));
+  }
+
+  void place(int buffer) {
+    if (output_[buffer]) {
+      output_[buffer]->needs_storage = true;
+      return;
+    }
+    const bool lasts = together_ || plan_.last_stage[buffer] > stage_;
+    const size_t offset = (lasts ? lasting_ : scratch_).place(buffer, plan_.buffers[buffer].bytes);
+    (lasts ? plan_.lasting : plan_.stages[stage_].scratch).placements.push_back({buffer, offset});
+  }
+
+  bool is_new(int buffer) const {
+    return plan_.buffers[buffer].origin == Buffer::Origin::kComputed && !exists_[buffer];
+  }
+
+  bool ends_in(Calls calls, int buffer) const {
+    return plan_.last_stage[buffer] == stage_ && last_call_[buffer] <= &calls.back();
+  }
+
+  Plan& plan_;
+  bool together_;
+  std::vector<const Call*> last_call_;
+  std::vector<Plan::Output*> output_;
+  std::vector<bool> exists_;
+  std::unordered_set<int> from_aten_;
+  Placer scratch_, lasting_;
+  int stage_ = 0;
 };
 
 }  // namespace
 
-Plan::Plan(Trace trace) : last_stage(drop_dead_calls(trace)) {
-  buffers = std::move(trace.buffers);
-  std::vector<bool> exists(buffers.size());
-  for (Pass& pass : trace.passes) {
-    const auto index = static_cast<int>(stages.size());
-    Stage& stage = stages.emplace_back();
-    stage.inputs = std::move(pass.inputs);
-    stage.outputs = std::move(pass.outputs);
-    const auto is_output = [&](int buffer) {
-      return std::ranges::count(stage.outputs, buffer, &View::buffer) > 0;
-    };
-    std::vector<const Call*> last_reader(buffers.size());
-    for (const Call& call : pass.calls) {
-      for_each_buffer(call, [&](int buffer) { last_reader[buffer] = &call; });
-    }
-
-    Placer scratch(stage.scratch), saved(stage.saved);
-    for (const Call& call : pass.calls) {
-      Step& step = stage.steps.emplace_back(Step{call, choose_kernel(call), {}});
-      for (const int buffer : call.written) {
-        if (exists[buffer]) continue;
-        exists[buffer] = true;
-        if (!step.kernel) continue;
-        if (is_output(buffer)) {
-          stage.allocated.push_back(buffer);
-        } else {
-          (last_stage[buffer] > index ? saved : scratch).place(buffer, buffers[buffer].bytes);
-        }
-      }
-      for_each_buffer(call, [&](int buffer) {
-        if (last_reader[buffer] != &call || last_stage[buffer] > index || is_output(buffer)) return;
-        if (!scratch.release(buffer)) step.freed.push_back(buffer);
-      });
-    }
+Plan::Plan(const Trace& trace, Stages how) : buffers(trace.buffers) {
+  for (int buffer = 0; buffer < std::ssize(buffers); ++buffer) {
+    if (buffers[buffer].constant) constants.push_back(buffer);
   }
+  Planner(trace, how, *this);
 }
 
 }  // namespace ftorch::graph

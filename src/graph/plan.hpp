@@ -1,19 +1,17 @@
-// A trace, ready to run: dead calls dropped, kernels chosen and buffers placed.
+// A trace, ready to run: kernels chosen, loops fused and buffers placed.
 #pragma once
-
-#include <c10/core/Allocator.h>
 
 #include <memory>
 
-#include "graph/kernels.hpp"
+#include "graph/kernels/kernel.hpp"
 
 namespace ftorch::graph {
 
 struct Plan {
   struct Step {
-    Call call;
-    Kernel kernel;           // if empty, the call goes to ATen, which allocates its results
-    std::vector<int> freed;  // ATen's results that nothing reads after this step
+    Kernel kernel;
+    std::unique_ptr<const Call> call;  // with no kernel; it allocates its own results
+    std::vector<int> freed;            // such results that nothing reads after this step
   };
   struct Placement {
     int buffer;
@@ -23,21 +21,30 @@ struct Plan {
     size_t bytes = 0;
     std::vector<Placement> placements;
   };
+  struct Output {
+    View view;
+    bool needs_storage = false;  // a kernel writes it
+  };
   struct Stage {
-    std::vector<int> inputs;
     std::vector<Step> steps;
-    std::vector<View> outputs;
-    std::vector<int> allocated;  // outputs that kernels write, which each need a storage
-    Arena scratch;               // lasts for the stage
-    Arena saved;                 // lasts for later stages
+    std::vector<Output> outputs;
+    Arena scratch;  // lasts for the stage
   };
 
-  explicit Plan(Trace trace);
+  enum class Stages {
+    kSeparate,  // a later one may run much later, several times, or never
+    kTogether,  // they run in turn, and all memory is in the lasting arena
+  };
+  // The trace is pruned, and its outputs are separate.
+  Plan(const Trace& trace, Stages how);
 
   std::vector<Buffer> buffers;
+  std::vector<int> constants;
   std::vector<Stage> stages;
-  // For each buffer, the last stage that reads it, or -1.
+  Arena lasting;  // lasts as long as the frame
+  // For each buffer, the last stage that uses it.
   std::vector<int> last_stage;
+  bool has_aten_calls = false;
 };
 
 }  // namespace ftorch::graph

@@ -1,12 +1,11 @@
 #include "graph/plan_cache.hpp"
 
-#include <ATen/SavedTensorHooks.h>
 #include <c10/core/GradMode.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "graph/interceptor.hpp"
 #include "graph/planned_function.hpp"
 
 namespace ftorch::graph {
@@ -16,15 +15,8 @@ constexpr size_t kMostEntries = 32;
 // A plan gives up its place only after this many calls without it, so shapes cannot thrash.
 constexpr int64_t kCallsUntilStale = 4096;
 
-// Autocast, inference mode, checkpointing, forward-mode derivatives and the like, which Python
-// callers may have switched on.
-bool has_pytorch_modes(const PlanCache::Tensors& arguments) {
-  const auto has_tangent = [](const at::Tensor& tensor) { return tensor._fw_grad(0).defined(); };
-  if (at::SavedTensorDefaultHooks::get_hooks() || std::ranges::any_of(arguments, has_tangent)) {
-    return true;
-  }
-  const auto keys = c10::impl::tls_local_dispatch_key_set();
-  return keys.included_ != c10::default_included_set || keys.excluded_ != c10::default_excluded_set;
+bool has_tangent(const at::Tensor& tensor) {
+  return tensor._fw_grad(0).defined();
 }
 
 }  // namespace
@@ -58,7 +50,8 @@ std::shared_ptr<const PlannedFunction> PlanCache::choose(const Tensors& argument
     return nullptr;
   };
   if (!plans_enabled) return eagerly("plans are switched off");
-  if (has_pytorch_modes(arguments)) return eagerly("a PyTorch mode such as autocast is on");
+  if (has_pytorch_modes() || std::ranges::any_of(arguments, has_tangent))
+    return eagerly("a PyTorch mode such as autocast is on");
   Entry* entry = find_or_add(key);
   if (entry == nullptr) return eagerly("the cache of plans is full");
   if (!entry->plan && entry->refusal.empty()) {

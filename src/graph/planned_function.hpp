@@ -1,18 +1,16 @@
-// A pure function of tensors, replaced by its plan and differentiable as it was.
+// A function of tensors whose only effect is to draw random numbers, replaced by its plan and
+// differentiable as it was.
 #pragma once
 
-#include <functional>
 #include <memory>
 
+#include "graph/function.hpp"
 #include "graph/plan.hpp"
 
 namespace ftorch::graph {
 
 class PlannedFunction : public std::enable_shared_from_this<PlannedFunction> {
  public:
-  // Reads only its arguments and the constants.
-  using Function = std::function<std::vector<at::Tensor>(at::TensorList arguments)>;
-
   // Records the function, and its backward pass if the arguments need one. Throws Unplannable.
   PlannedFunction(Function function, at::TensorList arguments, at::TensorList constants);
 
@@ -24,6 +22,7 @@ class PlannedFunction : public std::enable_shared_from_this<PlannedFunction> {
 
   Function function_;
   std::unique_ptr<const Plan> plan_;
+  std::vector<int> argument_buffers_, seed_buffers_;
   std::vector<size_t> differentiable_arguments_, differentiable_results_;
 };
 

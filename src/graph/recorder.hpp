@@ -1,38 +1,56 @@
-// Records the ATen calls that this thread makes below autograd.
+// Turns the ATen calls that it intercepts into a trace.
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <c10/util/FunctionRef.h>
 
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/interceptor.hpp"
 #include "graph/trace.hpp"
 
 namespace ftorch::graph {
 
-// Says why the calls cannot be replayed.
-struct Unplannable : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // On the CPU, with memory that holds the elements as they read.
 bool is_plain(const at::Tensor& tensor);
-// Plans keep to reals, because integers can steer shapes and branches in ways that no call shows.
-bool is_real(const at::Tensor& tensor);
 
-// Accepts only pure computations, and stops before the first call that isn't one. So recording
-// changes nothing, whether or not it succeeds.
-class Recorder {
+class Recorder final : public Interceptor {
  public:
-  // Apart from plain numbers, `constants` are the only tensors that may be read without being an
-  // input. Any other was computed out of the recorder's sight.
-  explicit Recorder(at::TensorList constants);
+  enum class Mode {
+    // Changes nothing: it draws from a generator of its own, and throws Unplannable before the
+    // first call that has another effect or that cannot be replayed.
+    kRehearsal,
+    // The calls are the real work, so they go on after a refusal. They are computed with the plan's
+    // kernels, so a result is the same, bit for bit, whether it was recorded or replayed.
+    kLive,
+  };
+  explicit Recorder(Mode mode);
 
-  // Adds a pass, and returns what `compute` returned. Each input fills a storage of its own.
-  std::vector<at::Tensor> record(at::TensorList inputs,
-                                 c10::function_ref<std::vector<at::Tensor>()> compute);
-  const Trace& trace() const { return trace_; }
+  // Apart from numbers, only these tensors may be read without having been computed in sight.
+  // Each declares a whole storage, and returns its buffer.
+  int add_input(const at::Tensor& tensor);
+  void add_constant(const at::Tensor& tensor);
+  // Another storage with the content of a buffer.
+  void add_alias(const at::Tensor& tensor, int buffer);
+
+  // These throw Unplannable for a tensor that plans cannot use.
+  // The buffer of a tensor's storage, or kNoBuffer.
+  int find(const at::Tensor& tensor) const;
+  View view_of(const at::Tensor& tensor);
+  void require_filled(const View& output) const;
+
+  std::vector<at::Tensor> call_opaque(const std::shared_ptr<const OpaqueFunction>& function,
+                                      at::TensorList arguments,
+                                      c10::function_ref<std::vector<at::Tensor>()> run);
+  void begin_pass() { trace_.passes.emplace_back(); }
+
+  // Runs `step`, and takes any Unplannable from it as a refusal. Does nothing after one.
+  void attempt(c10::function_ref<void()> step);
+  const std::string& refusal() const { return refusal_; }
+  bool saw_backward() const { return saw_backward_; }
+  Trace& trace() { return trace_; }
 
  private:
   // A weak reference keeps the address from being reused, and no memory alive.
@@ -41,21 +59,23 @@ class Recorder {
     int buffer;
   };
 
-  static void intercept(const c10::OperatorHandle& op, torch::jit::Stack* stack);
-  void record_call(const c10::OperatorHandle& op, torch::jit::Stack& stack);
-  Argument to_argument(const c10::IValue& value, const std::string& op_name);
-  void track_unfilled(const Call& call);
-  void add_result(Call& call, const at::Tensor& result);
+  void intercept(const c10::OperatorHandle& op, torch::jit::Stack& stack) override;
+  Call describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> values);
+  void add_write(Call& call, const View& view) const;
+  Argument to_argument(const c10::IValue& value);
+  bool run_kernel(const Call& call) const;
+  void add_results(Call& call, c10::ArrayRef<c10::IValue> results);
+  void add_call(Call call);
   int add_buffer(const at::Tensor& tensor, Buffer::Origin origin);
-  bool is_known(const at::Tensor& tensor) const;
-  View view_of(const at::Tensor& tensor);
-  [[noreturn]] void refuse(const std::string& reason);
 
+  Mode mode_;
   Trace trace_;
   std::unordered_map<const c10::StorageImpl*, Known> known_;
-  std::unordered_set<const c10::StorageImpl*> constants_;
+  std::vector<std::byte*> addresses_;  // right for the buffers of the call in hand
   std::unordered_set<int> unfilled_;
-  int first_buffer_of_pass_ = 0;
+  std::optional<at::Generator> own_generator_;
+  size_t call_count_ = 0;
+  bool saw_backward_ = false;
   std::string refusal_;
 };
 

@@ -5,52 +5,75 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/ivalue.h>
 
+#include <optional>
 #include <vector>
 
-#include "core/strided.hpp"
+#include "graph/view.hpp"
+#include "tensor/opaque.hpp"
 
 namespace ftorch::graph {
-
-constexpr int kNoBuffer = -1;
-
-struct View {
-  int buffer = kNoBuffer;  // none for an undefined tensor
-  int64_t byte_offset = 0;
-  Extents shape, strides;
-  at::ScalarType kind = at::kFloat;
-};
 
 struct Buffer {
   enum class Origin { kInput, kConstant, kComputed };
   Origin origin;
   size_t bytes;
+  int pass;  // the one that it first belongs to
   c10::Storage constant;
 };
 
 struct Argument {
-  std::vector<View> views;  // one for a tensor, any number for a list of them
-  bool is_list = false;
-  c10::IValue literal;  // anything that is the same at every run, constant tensors included
+  enum class Form { kLiteral, kTensor, kList, kOptionalList };
+  Form form = Form::kLiteral;
+  std::vector<View> views;
+  c10::IValue literal;  // the same at every run; numbers in a tensor's clothes are too
 };
 
 struct Call {
-  c10::OperatorHandle op;
+  std::optional<c10::OperatorHandle> op;
+  std::shared_ptr<const OpaqueFunction> opaque;  // if there is no op; takes one list
   std::vector<Argument> arguments;
   std::vector<View> results;
   std::vector<int> written;  // the buffers that it creates or changes
+  bool has_effects = false;  // it must run even if nothing reads them
+
+  // "add" for both aten::add.Tensor and aten::add_.Scalar.
+  std::string_view name() const;
+
+  template <class Visit>
+  void for_each_buffer(Visit visit) const {
+    for (const Argument& argument : arguments) {
+      for (const View& view : argument.views) {
+        if (view.buffer != kNoBuffer) visit(view.buffer);
+      }
+    }
+    for (const int buffer : written) visit(buffer);
+  }
 };
 
-// A stretch of calls that runs as a whole: a forward pass, or its backward pass.
+// The tensors of a call's result, which is one or a list of them.
+inline c10::ArrayRef<c10::IValue> items_of(const c10::IValue& result) {
+  return result.isList() ? result.toListRef() : c10::ArrayRef(&result, 1);
+}
+
+// A stretch of calls that runs as a whole, such as a forward pass.
 struct Pass {
-  std::vector<int> inputs;
   std::vector<Call> calls;
-  std::vector<View> outputs;  // each is dense, in a buffer of its own that this pass computed
+  std::vector<View> outputs;
 };
 
 // A later pass may read the buffers of an earlier one.
 struct Trace {
   std::vector<Buffer> buffers;
   std::vector<Pass> passes;
+
+  // Adds copies until each output of the pass is dense, in a buffer of its own that it computed.
+  void separate_outputs(int pass);
+  // Drops the calls and buffers that nothing depends on, and numbers the rest in order of use.
+  // Returns each former buffer's new number, or kNoBuffer.
+  std::vector<int> prune();
 };
+
+// The first difference between two pruned traces, in words, or nothing.
+std::string difference(const Trace& before, const Trace& after);
 
 }  // namespace ftorch::graph

@@ -39,7 +39,7 @@ ftorch_status ftorch_model_save(ftorch_model model, const char* path) {
 ftorch_status ftorch_model_forward(ftorch_model model, const ftorch_tensor inputs[],
                                    int32_t input_count, ftorch_tensor targets[],
                                    int32_t target_count, ftorch_flag requires_grad) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     Model& network = lookup<Model>(model, "model");
     const auto cells = input_cells(inputs, input_count);
     c10::SmallVector<Target, 4> outputs;
@@ -54,7 +54,7 @@ ftorch_status ftorch_model_forward(ftorch_model model, const ftorch_tensor input
 ftorch_status ftorch_model_call(ftorch_model model, const ftorch_tensor inputs[],
                                 int32_t input_count, ftorch_flag requires_grad,
                                 const ftorch_tensor** results, int32_t* count) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     Model& network = lookup<Model>(model, "model");
     required(results, "results");
     required(count, "count");
@@ -68,7 +68,7 @@ ftorch_status ftorch_model_call(ftorch_model model, const ftorch_tensor inputs[]
 }
 
 ftorch_status ftorch_model_parameter_count(ftorch_model model, int32_t* count) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     required(count, "count") =
         static_cast<int32_t>(lookup<Model>(model, "model").parameters().size());
   });
@@ -87,7 +87,7 @@ ftorch_status ftorch_model_parameters(ftorch_model model, ftorch_tensor paramete
 
 ftorch_status ftorch_model_parameter_name(ftorch_model model, int32_t index, int32_t base,
                                           const char** name) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const auto& held = lookup<Model>(model, "model").parameters();
     const int64_t position = int64_t{index} - base;
     FTORCH_REQUIRE(position >= 0 && position < std::ssize(held), "there is no parameter ", index,

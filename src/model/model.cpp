@@ -5,7 +5,10 @@
 
 #include <algorithm>
 
+#include "graph/interceptor.hpp"
+#include "graph/planned_function.hpp"
 #include "tensor/describe.hpp"
+#include "tensor/recording.hpp"
 
 namespace ftorch {
 namespace {
@@ -30,7 +33,7 @@ void Model::add_parameter(std::string name, const at::Tensor& value) {
 
 void Model::forward(std::span<const Cell* const> inputs, std::span<Target> targets,
                     bool requires_grad) {
-  const c10::AutoGradMode grad_mode(requires_grad);
+  const c10::AutoGradMode grad_mode(requires_grad && c10::GradMode::is_enabled());
   size_t signature = targets.size();
   for (const Target& target : targets) signature = add_to_signature(signature, target->variable());
   run_or_undo(inputs, signature, [&](Tensors& results) {
@@ -46,7 +49,7 @@ void Model::forward(std::span<const Cell* const> inputs, std::span<Target> targe
 
 std::vector<std::shared_ptr<Cell>> Model::call(std::span<const Cell* const> inputs,
                                                bool requires_grad) {
-  const c10::AutoGradMode grad_mode(requires_grad);
+  const c10::AutoGradMode grad_mode(requires_grad && c10::GradMode::is_enabled());
   std::vector<std::shared_ptr<Cell>> cells;
   run_or_undo(inputs, /*signature=*/0, [&](Tensors& results) {
     for (at::Tensor& result : results) {
@@ -56,15 +59,33 @@ std::vector<std::shared_ptr<Cell>> Model::call(std::span<const Cell* const> inpu
   return cells;
 }
 
-Tensors Model::run(Tensors inputs) {
+Tensors Model::run(Tensors inputs, Loans& loans) {
+  if (Recording* recording = Recording::current()) {
+    return run_in_recording(*recording, std::move(inputs), loans);
+  }
   Tensors arguments;
   arguments.reserve(inputs.size() + parameters_.size());
   arguments = inputs;
-  for (const NamedParameter& parameter : parameters_)
-    arguments.push_back(parameter.cell->variable());
-  auto results = plans_.run(std::move(arguments), is_training(),
-                            [&](const Tensors& examples) { return plan(examples); });
+  for (const auto& [name, cell] : parameters_) arguments.push_back(cell->variable());
+  auto results = plans_.run(std::move(arguments), is_training(), [&](const Tensors& examples) {
+    auto [function, constants] = recordable(inputs.size());
+    return std::make_shared<graph::PlannedFunction>(std::move(function), examples, constants);
+  });
   return results ? std::move(*results) : run_eagerly(std::move(inputs));
+}
+
+Tensors Model::run_in_recording(Recording& recording, Tensors inputs, Loans& loans) {
+  graph::Recordable forward;
+  try {
+    forward = recordable(inputs.size());
+  } catch (const graph::Unplannable& reason) {
+    recording.refuse(reason.what());
+    return run_eagerly(std::move(inputs));
+  }
+  for (const auto& [name, cell] : parameters_) inputs.push_back(cell->read(loans));
+  recording.add_constants(forward.constants);
+  recording.require([this, mode = is_training()] { return is_training() == mode; });
+  return forward.function(inputs);
 }
 
 void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
@@ -74,6 +95,7 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
   std::vector<std::pair<at::Tensor, at::Tensor>> buffers_and_copies;
   const bool is_untried = is_training() && signature != last_good_signature_;
   if (is_untried) {
+    if (Recording* recording = Recording::current()) recording->add_constants(buffers());
     for (const at::Tensor& buffer : buffers()) {
       buffers_and_copies.emplace_back(buffer.variable_data(), buffer.detach().clone());
     }
@@ -83,7 +105,7 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
       Tensors values;
       for (const Cell* input : inputs) values.push_back(input->read(loans));
       try {
-        return run(std::move(values));
+        return run(std::move(values), loans);
       } catch (const std::exception& exception) {
         const Error error = explain(exception);
         fail(error.status(), error.what(), " (model inputs: ", describe_all(inputs), ")");

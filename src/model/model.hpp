@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "core/files.hpp"
+#include "graph/function.hpp"
 #include "graph/plan_cache.hpp"
 #include "tensor/cell.hpp"
 
 namespace ftorch {
 
+class Recording;
 using Tensors = std::vector<at::Tensor>;
 
 class Model : public Object {
@@ -45,13 +47,15 @@ class Model : public Object {
   void add_parameter(std::string name, const at::Tensor& value);
 
   virtual Tensors run_eagerly(Tensors inputs) = 0;
-  // `arguments` are the inputs, then the parameters. Throws if the model cannot be planned.
-  virtual std::shared_ptr<const graph::PlannedFunction> plan(const Tensors& arguments) const = 0;
+  // Forward in the present mode, taking the inputs and then the parameters. Throws
+  // graph::Unplannable if the model does anything that a recorder cannot see.
+  virtual graph::Recordable recordable(size_t input_count) const = 0;
   // The tensors that running may change, such as batch-norm statistics.
   virtual std::vector<at::Tensor> buffers() const = 0;
 
  private:
-  Tensors run(Tensors inputs);
+  Tensors run(Tensors inputs, Loans& loans);
+  Tensors run_in_recording(Recording& recording, Tensors inputs, Loans& loans);
   // Runs the model and hands its results to `accept`. If either fails, the buffers are put back.
   void run_or_undo(std::span<const Cell* const> inputs, size_t signature,
                    c10::function_ref<void(Tensors&)> accept);

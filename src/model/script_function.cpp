@@ -3,13 +3,13 @@
 #include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/passes/inliner.h>
-#include <torch/csrc/jit/runtime/interpreter.h>
 
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/error.hpp"
-#include "graph/recorder.hpp"
+#include "graph/interceptor.hpp"
 
 namespace ftorch {
 namespace {
@@ -27,12 +27,13 @@ bool is_container(c10::TypePtr type) {
 // tensors that the code holds.
 void inspect(const torch::jit::Block& block, Tensors& constants) {
   static const std::set<std::string_view> kUnseen = {
-      "prim::SetAttr",      "prim::Print",     "prim::tolist",
-      "prim::fork",         "prim::Enter",     "prim::CallMethod",
-      "prim::CallFunction", "prim::awaitable", "prim::grad",
-      "aten::backward",     "aten::grad",      "aten::manual_seed",
-      "aten::save",         "aten::str",       "aten::set_grad_enabled",
-      "aten::tensor",       "aten::as_tensor"};
+      "prim::SetAttr", "prim::Print", "prim::tolist", "prim::fork", "prim::Enter",
+      "prim::CallMethod", "prim::CallFunction", "prim::awaitable", "prim::grad", "aten::backward",
+      "aten::grad", "aten::manual_seed", "aten::save", "aten::str", "aten::set_grad_enabled",
+      "aten::tensor", "aten::as_tensor",
+      // These read integers through pointers, to choose shapes.
+      "aten::tensor_split", "aten::_pack_padded_sequence", "aten::_pad_packed_sequence",
+      "aten::ctc_loss"};
   for (const torch::jit::Node* node : block.nodes()) {
     const std::string kind = node->kind().toQualString();
     if (kUnseen.contains(kind)) throw graph::Unplannable("the model's code uses " + kind);
@@ -76,24 +77,36 @@ void collect_tensors(c10::IValue&& result, Tensors& tensors) {
   for (c10::IValue item : items) collect_tensors(std::move(item), tensors);
 }
 
-std::shared_ptr<const graph::PlannedFunction> plan_forward(const torch::jit::Module& module,
-                                                           at::TensorList arguments,
-                                                           size_t parameter_count) {
-  torch::jit::Function& forward = module.get_method("forward").function();
+ScriptFunction::ScriptFunction(torch::jit::Function& forward) : schema_(forward.getSchema()) {
   // The bare interpreter, because the executor's fused kernels would bypass the recorder.
   auto code_graph = torch::jit::toGraphFunction(forward).graph()->copy();
   torch::jit::Inline(*code_graph);
-  Tensors constants;
-  inspect(*code_graph->block(), constants);
+  try {
+    inspect(*code_graph->block(), constants_);
+    code_ = torch::jit::Code(code_graph, "forward");
+  } catch (const graph::Unplannable& reason) {
+    refusal_ = reason.what();
+  }
+}
+
+graph::Recordable ScriptFunction::bind(const torch::jit::Module& module, size_t input_count,
+                                       Tensors parameters) const {
+  if (!refusal_.empty()) throw graph::Unplannable(refusal_);
+  std::unordered_set<const c10::TensorImpl*> are_arguments;
+  for (const at::Tensor& parameter : parameters)
+    are_arguments.insert(parameter.unsafeGetTensorImpl());
+  Tensors constants = constants_;
   for (const c10::IValue& attribute : module.attributes()) {
-    if (attribute.isTensor()) constants.push_back(attribute.toTensor());
+    if (attribute.isTensor() &&
+        !are_arguments.contains(attribute.toTensor().unsafeGetTensorImpl())) {
+      constants.push_back(attribute.toTensor());
+    }
   }
 
-  const size_t input_count = arguments.size() - parameter_count;
   // The copy keeps the present mode, which may change before backward calls the function again.
   auto function = [self = copy_with(module._ivalue(), {}), input_count,
-                   parameters = arguments.slice(input_count).vec(), schema = forward.getSchema(),
-                   code = torch::jit::Code(code_graph, "forward")](at::TensorList values) {
+                   parameters = std::move(parameters), schema = schema_,
+                   code = code_](at::TensorList values) {
     Replacements replacements;
     for (size_t i = 0; i < parameters.size(); ++i) {
       replacements[parameters[i].unsafeGetTensorImpl()] = values[input_count + i];
@@ -106,8 +119,7 @@ std::shared_ptr<const graph::PlannedFunction> plan_forward(const torch::jit::Mod
     collect_tensors(std::move(stack.back()), results);
     return results;
   };
-
-  return std::make_shared<graph::PlannedFunction>(std::move(function), arguments, constants);
+  return {std::move(function), std::move(constants)};
 }
 
 }  // namespace ftorch

@@ -6,6 +6,7 @@
 #include <torch/csrc/jit/serialization/import.h>
 
 #include <algorithm>
+#include <mutex>
 #include <unordered_set>
 
 #include "model/script_function.hpp"
@@ -52,7 +53,6 @@ class ScriptModel final : public Model {
 
  private:
   Tensors run_eagerly(Tensors inputs) override {
-    FTORCH_REQUIRE(forward_, "the model has no forward method");
     require_input_count(inputs.size());
     Tensors results;
     collect_tensors((*forward_)({std::make_move_iterator(inputs.begin()),
@@ -61,8 +61,12 @@ class ScriptModel final : public Model {
     return results;
   }
 
-  std::shared_ptr<const graph::PlannedFunction> plan(const Tensors& arguments) const override {
-    return plan_forward(module_, arguments, parameters().size());
+  graph::Recordable recordable(size_t input_count) const override {
+    require_input_count(input_count);
+    std::call_once(compiled_once_, [&] { compiled_.emplace(forward_->function()); });
+    Tensors weights;
+    for (const auto& [name, cell] : parameters()) weights.push_back(cell->variable());
+    return compiled_->bind(module_, input_count, std::move(weights));
   }
 
   std::vector<at::Tensor> buffers() const override {
@@ -72,6 +76,7 @@ class ScriptModel final : public Model {
   }
 
   void require_input_count(size_t given) const {
+    FTORCH_REQUIRE(forward_, "the model has no forward method");
     const auto& arguments = forward_->function().getSchema().arguments();  // the first is `self`
     const size_t most = arguments.size() - 1;
     const size_t least = most - std::ranges::count_if(arguments, [](const auto& argument) {
@@ -84,6 +89,8 @@ class ScriptModel final : public Model {
 
   torch::jit::Module module_;
   std::optional<torch::jit::Method> forward_;
+  mutable std::once_flag compiled_once_;
+  mutable std::optional<ScriptFunction> compiled_;
   bool is_training_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include "tensor/describe.hpp"
+#include "tensor/recording.hpp"
 
 namespace ftorch {
 namespace {
@@ -36,6 +37,13 @@ at::Tensor Cell::new_leaf(at::Device device) const {
 }
 
 at::Tensor Cell::read(Loans& loans) const {
+  Recording* recording = Recording::current();
+  if (recording == nullptr) [[likely]]
+    return read_plainly(loans);
+  return recording->read(*this, [&] { return read_plainly(loans); });
+}
+
+at::Tensor Cell::read_plainly(Loans& loans) const {
   if (!array_) return value_;
   if (!value_.is_leaf()) return read_with_history(loans);
   at::Tensor content = loans.borrow(*array_, value_.device());
@@ -52,7 +60,7 @@ at::Tensor Cell::read_with_history(Loans& loans) const {
   // The caller has written to the array since the store. What it wrote is constant; the other
   // elements keep their history, unless backward has freed it.
   at::Tensor content = loans.borrow(*array_, value_.device());
-  if (history_epoch_ != current_history_epoch) return content;
+  if (!has_live_history(current_history_epoch)) return content;
   const at::Tensor untouched = content.eq(value_);
   return untouched.any().item<bool>() ? at::where(untouched, value_, content) : content;
 }
@@ -76,6 +84,13 @@ at::Tensor Cell::prepare_store(at::Tensor result, bool is_new) const {
 }
 
 void Cell::commit_store(at::Tensor prepared) {
+  Recording* recording = Recording::current();
+  if (recording == nullptr) [[likely]]
+    return commit_plainly(std::move(prepared));
+  recording->store(*this, prepared, [&] { commit_plainly(std::move(prepared)); });
+}
+
+void Cell::commit_plainly(at::Tensor prepared) {
   if (array_) array_->write(prepared);
   if (is_parameter()) {
     if (!array_) {
@@ -122,6 +137,10 @@ void Cell::clear_gradient() {
 
 void Cell::end_history_epoch() {
   ++current_history_epoch;
+}
+
+uint64_t Cell::history_epoch() {
+  return current_history_epoch;
 }
 
 Target::Target(ftorch_tensor* handle, const char* role, ptrdiff_t position) : handle_(handle) {

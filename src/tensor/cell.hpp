@@ -53,11 +53,16 @@ class Cell final : public Object {
 
   // Tells the thread's cells that backward has freed the history recorded so far.
   static void end_history_epoch();
+  static uint64_t history_epoch();
+  // For a value with history: whether backward had freed none between its store and that epoch.
+  bool has_live_history(uint64_t epoch) const { return history_epoch_ == epoch; }
 
  private:
   friend class Parameter;
 
+  at::Tensor read_plainly(Loans& loans) const;
   at::Tensor read_with_history(Loans& loans) const;
+  void commit_plainly(at::Tensor prepared);
   at::Tensor new_leaf(at::Device device) const;
 
   // In a bound cell with no history, a leaf that collects the gradient and that no operation reads.

@@ -9,6 +9,7 @@
 #include "core/libtorch.hpp"
 #include "tensor/cell.hpp"
 #include "tensor/describe.hpp"
+#include "tensor/recording.hpp"
 
 using namespace ftorch;
 
@@ -43,7 +44,7 @@ void bind(ftorch_tensor* tensor, const ftorch_array& description, const ftorch_d
 ftorch_status ftorch_tensor_create(ftorch_tensor* tensor, int32_t content, int32_t ndims,
                                    const int64_t shape[], int32_t shape_count, int32_t dtype,
                                    const ftorch_device* device, ftorch_flag requires_grad) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     FTORCH_REQUIRE(content >= FTORCH_EMPTY && content <= FTORCH_ONES, "unknown content ", content);
     const at::ScalarType kind = kind_from_code(dtype);
     const bool trainable = flag_or(requires_grad, false);
@@ -52,7 +53,9 @@ ftorch_status ftorch_tensor_create(ftorch_tensor* tensor, int32_t content, int32
                                  at::TensorOptions(kind).device(available_device(device)));
     if (content != FTORCH_EMPTY) value.fill_(content == FTORCH_ONES ? 1 : 0);
     if (trainable) value.set_requires_grad(true);
-    give_handle(tensor, std::make_shared<Cell>(std::move(value)));
+    auto cell = std::make_shared<Cell>(std::move(value));
+    if (Recording* recording = Recording::current()) recording->add_constructed(*cell);
+    give_handle(tensor, std::move(cell));
   });
 }
 

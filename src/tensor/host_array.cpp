@@ -32,6 +32,10 @@ void with_bits_of(at::ScalarType kind, Action action) {
 }
 
 void copy(const HostArray& to, const HostArray& from) {
+  if (to.is_dense() && to.strides() == from.strides() && to.size() <= kCopyGrain) {
+    if (to.size() > 0) std::memmove(to.data(), from.data(), to.size() * at::elementSize(to.kind()));
+    return;
+  }
   const StridedLoop<2> loop(to.shape(), {to.strides(), from.strides()});
   const int64_t to_stride = loop.run_strides()[0];
   const int64_t from_stride = loop.run_strides()[1];
@@ -130,6 +134,17 @@ int64_t HostArray::size() const {
   return c10::multiply_integers(shape_);
 }
 
+std::pair<uintptr_t, uintptr_t> HostArray::extent() const {
+  if (size() == 0) return {};
+  const auto width = static_cast<int64_t>(at::elementSize(kind_));
+  auto begin = reinterpret_cast<uintptr_t>(data_), end = begin + width;
+  for (size_t dim = 0; dim < shape_.size(); ++dim) {
+    const int64_t reach = (shape_[dim] - 1) * strides_[dim] * width;
+    (reach < 0 ? begin : end) += reach;
+  }
+  return {begin, end};
+}
+
 bool HostArray::can_alias() const {
   return std::ranges::all_of(strides_, [](int64_t stride) { return stride >= 0; });
 }
@@ -162,8 +177,12 @@ at::Tensor HostArray::allocate_like(at::Device device) const {
 at::Tensor HostArray::read(at::Device device) const {
   if (dense_ && !device.is_cpu()) return alias().to(device);
   const at::Tensor content = allocate_like(at::kCPU);
-  copy(HostArray(content), *this);
+  read_into(content);
   return device.is_cpu() ? content : content.to(device);
+}
+
+void HostArray::read_into(const at::Tensor& on_host) const {
+  copy(HostArray(on_host), *this);
 }
 
 void HostArray::write(const at::Tensor& value) const {

@@ -24,6 +24,8 @@ class HostArray {
   at::IntArrayRef shape() const { return shape_; }
   at::IntArrayRef strides() const { return strides_; }
   int64_t size() const;
+  // The addresses [first, second) that hold every element.
+  std::pair<uintptr_t, uintptr_t> extent() const;
 
   // No gaps, repeats or reversed dimensions: the elements fill [data, data + size).
   bool is_dense() const { return dense_; }
@@ -41,6 +43,7 @@ class HostArray {
   at::Tensor read(at::Device device) const;
 
   // The argument has this array's shape and kind.
+  void read_into(const at::Tensor& on_host) const;
   void write(const at::Tensor& value) const;
   bool has_same_bits(const at::Tensor& value) const;
 

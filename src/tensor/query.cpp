@@ -18,7 +18,7 @@ at::Tensor current_value(const Cell& cell) {
 }  // namespace
 
 ftorch_status ftorch_tensor_get_info(ftorch_tensor tensor, ftorch_tensor_info* info) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const Cell& cell = lookup<Cell>(tensor, "tensor");
     const at::Tensor& value = cell.variable();
     FTORCH_REQUIRE(value.dim() <= FTORCH_MAX_RANK, "the rank is ", value.dim(),

@@ -44,7 +44,10 @@ std::shared_ptr<Object> assigned(Object* target, const void* source_handle, bool
     handles::fail_lookup(source_handle, Cell::kType, "the right-hand side");
   }
   FTORCH_REQUIRE(!target || target->type() == source->type(), "the two sides differ in type");
-  if (!is_tensor) return source->shared_from_this();
+  if (!is_tensor) {
+    refuse_replay("assigns an object other than a tensor");
+    return source->shared_from_this();
+  }
   auto result = cell ? share(*cell) : std::make_shared<Cell>();
   result->assign(static_cast<Cell&>(*source), source_expires);
   return result;
@@ -54,7 +57,7 @@ std::shared_ptr<Object> assigned(Object* target, const void* source_handle, bool
 
 ftorch_status ftorch_fortran_assign(void** target, void* source, bool source_expires,
                                     bool keep_former) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     void* const former = required(target, "target");
     Object* object = handles::find(former);
     std::shared_ptr<Object> former_value;
@@ -77,7 +80,7 @@ ftorch_status ftorch_fortran_assign(void** target, void* source, bool source_exp
 
 void ftorch_fortran_displace(void* handle, const void* variable, void* replacement) {
   void* unclaimed = handle;
-  guard(__func__, [&] {
+  replayable_guard(__func__, [&] {
     const Object* object = handles::find(handle);
     if (!object || object->type() != &Cell::kType || !handles::find(replacement)) return;
     const std::lock_guard lock(tables().mutex);
@@ -108,7 +111,7 @@ void ftorch_fortran_abandon(void* handle) {
 }
 
 ftorch_status ftorch_fortran_intern(const int64_t values[], int32_t count, const int64_t** copy) {
-  return guard(__func__, [&] {
+  return replayable_guard(__func__, [&] {
     const auto given = required(values, count, "values");
     std::vector<int64_t> list(given.begin(), given.end());
     list.push_back(0);  // so that an empty list has an address too

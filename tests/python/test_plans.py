@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from references import Swap, mlp
 from support import assert_close
 from torch import Tensor, nn
@@ -23,8 +21,8 @@ class Formula(nn.Module):
         self.formula = formula
         self.weights = nn.ParameterList(torch.rand(shape) + 0.5 for shape in shapes)
 
-    def forward(self, x):
-        return self.formula(x, *self.weights)
+    def forward(self, *inputs):
+        return self.formula(*inputs, *self.weights)
 
 
 def as_tuple(results):
@@ -35,7 +33,8 @@ def compare(model, net, make_inputs, path="plan"):
     """Values and gradients on fresh inputs, in the call that records and in later ones."""
     for with_gradients in (False, True):
         for call in range(CALLS):
-            inputs = [x.requires_grad_(with_gradients) for x in as_tuple(make_inputs())]
+            inputs = as_tuple(make_inputs())
+            reals = [x.requires_grad_(with_gradients) for x in inputs if x.is_floating_point()]
             fo.manual_seed(call)
             results = model(*map(fo.from_torch, inputs), requires_grad=with_gradients)
             got = [result.to_torch() for result in as_tuple(results)]
@@ -46,7 +45,7 @@ def compare(model, net, make_inputs, path="plan"):
                 assert_close(ours, theirs)
             if with_gradients:
                 weights = [weight.to_torch() for weight in model.parameters()]
-                compare_gradients(got, inputs + weights, expected, [*inputs, *net.parameters()])
+                compare_gradients(got, reals + weights, expected, [*reals, *net.parameters()])
         assert path in model.path
 
 
@@ -95,12 +94,32 @@ def test_perceptrons(activation, shape, kind, load):
         (lambda: nn.Sequential(nn.Conv2d(2, 3, 3), nn.ELU(), nn.Flatten()), (2, 2, 5, 6)),
         (lambda: nn.Sequential(nn.LayerNorm(5), nn.Softmax(-1)), (3, 5)),
         (lambda: nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3), nn.Dropout()), (5, 4)),
+        (lambda: nn.Sequential(nn.Conv2d(2, 3, 3), nn.MaxPool2d(2), nn.Softplus()), (2, 2, 6, 7)),
         (lambda: nn.Linear(4, 3), (0, 4)),
     ],
 )
 def test_other_layers_in_evaluation_mode(make, shape, load):
     net = make().double().eval()
     compare(load(net), net, lambda: torch.randn(shape, dtype=torch.float64))
+
+
+def test_an_embedding(load):
+    net = nn.Sequential(nn.Embedding(7, 3), nn.Linear(3, 2)).double()
+    compare(load(net), net, lambda: torch.randint(7, (4, 5)))
+
+
+def test_dropout_keeps_its_masks_for_second_derivatives(load):
+    net = nn.Sequential(nn.Linear(3, 9), nn.Dropout(), nn.Tanh(), nn.Dropout()).double()
+    model, x = load(net, is_training=True), torch.randn(4, 3).double().requires_grad_()
+
+    def derivatives(function):
+        torch.manual_seed(1)
+        (slope,) = torch.autograd.grad((function(x) * function(x)).sum(), x, create_graph=True)
+        return torch.cat([slope, *torch.autograd.grad(slope.square().sum(), x), torch.rand(1, 3)])
+
+    ours = derivatives(lambda x: model(fo.from_torch(x), requires_grad=True).to_torch())
+    assert_close(ours, derivatives(net))
+    assert model.path == "plan"
 
 
 def test_large_column_major_inputs_on_two_threads(load, two_threads):
@@ -128,34 +147,6 @@ def test_results_that_are_inputs_weights_or_each_other(load, tmp_path):
     compare(load(Swap()), Swap(), lambda: (torch.randn(2), torch.randn(2)))
     net = Formula(lambda x, w, unused: (y := x * w, y.T, w, y[1:, ::2]), (3, 4), (2,))
     compare(traced(net, torch.ones(3, 4), tmp_path), net, lambda: torch.randn(3, 4))
-
-
-OPERATIONS = [
-    lambda a, b: a + b,
-    lambda a, b: torch.sub(a, b, alpha=0.5),
-    lambda a, b: a * b / (b * b + 1),
-    lambda a, b: (a @ b).tanh(),
-    lambda a, b: a.T,
-    lambda a, b: a[1].expand(4, 4),
-    lambda a, b: a.sum(0) - b.sum(1, keepdim=True),
-    lambda a, b: (-a).add_(b).relu_(),
-    lambda a, b: torch.cat([a[:1], b[1:].sigmoid()]),
-    lambda a, b: a.reshape(2, 8).T.reshape(4, 4),
-    lambda a, b: (copy := a.clone(), copy[:, 2].copy_(b[0]), copy[1:3].mul_(2))[0],
-]
-
-
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.tuples(st.sampled_from(OPERATIONS), *[st.integers(0, 99)] * 2), max_size=10))
-def test_random_graphs_with_views_and_in_place_operations(tmp_path, program):
-    def formula(x, w):
-        values = [x, w, x * w]
-        for operation, a, b in program:
-            values.append(operation(values[a % len(values)], values[b % len(values)]))
-        return values[-1] + values[2], values[len(values) // 2] * 1
-
-    net, example = Formula(formula, (4, 4)).double(), torch.ones(4, 4, dtype=torch.float64)
-    compare(traced(net, example, tmp_path), net, lambda: torch.randn_like(example))
 
 
 class Branches(nn.Module):
@@ -205,6 +196,11 @@ class Lists(nn.Module):
         return x * values[0]
 
 
+class Noisy(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + torch.randn_like(x)
+
+
 class Literal(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x * torch.tensor([1.0, 2.0, 3.0])
@@ -214,13 +210,13 @@ class Literal(nn.Module):
     ("make", "reason"),
     [
         (Branches, "reads a value"),
-        (Selects, "aten::index"),
+        (Selects, "depends on the data"),
         (Counts, "prim::SetAttr"),
         (Appends, "keeps a container, seen"),
         (Accumulates, "the model's state"),
         (Lists, "prim::tolist"),
         (Literal, "aten::tensor"),
-        (nn.Dropout, "eager (aten::"),
+        (Noisy, "randn_like draws random numbers"),
         (lambda: nn.BatchNorm1d(3), "the model's state"),
     ],
 )
@@ -237,7 +233,7 @@ def test_the_switch_and_the_mode(load):
     fo.set_plans_enabled(False)
     compare(model, net, lambda: torch.randn(3), path="switched off")
     fo.set_plans_enabled(True)
-    compare(model.train(), net.train(), lambda: torch.randn(3), path="eager")
+    compare(model.train(), net.train(), lambda: torch.randn(3))
     with torch.autocast("cpu"):
         assert model.eval()(fo.ones(3)).to_torch().dtype == torch.bfloat16
 

@@ -1,0 +1,58 @@
+#include "graph/interceptor.hpp"
+
+#include <ATen/SavedTensorHooks.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <torch/library.h>
+
+#include <utility>
+
+namespace ftorch::graph {
+namespace {
+
+// The one key below autograd that libtorch leaves to others.
+constexpr c10::DispatchKey kKey = c10::DispatchKey::Fake;
+
+thread_local Interceptor* active = nullptr;
+
+void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::impl::ExcludeDispatchKeyGuard not_the_calls_inside(kKey);
+  const at::AutoDispatchBelowADInplaceOrView already_past_autograd;
+  active ? active->intercept(op, *stack) : op.callBoxed(stack);
+}
+
+}  // namespace
+
+Interceptor::Interceptor() {
+  static const bool has_the_key = [] {
+    if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kKey)) return false;
+    // Never destroyed: the dispatcher may be gone by then.
+    auto* library = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
+    library->fallback(torch::CppFunction::makeFromBoxedFunction<&fallback>());
+    return true;
+  }();
+  if (!has_the_key) throw Unplannable("another library holds the dispatch key for recording");
+}
+
+Interceptor::Scope::Scope(Interceptor* interceptor)
+    : outer_(std::exchange(active, interceptor)),
+      was_included_(c10::impl::tls_is_dispatch_key_included(kKey)) {
+  c10::impl::tls_set_dispatch_key_included(kKey, interceptor != nullptr);
+}
+
+Interceptor::Scope::~Scope() {
+  c10::impl::tls_set_dispatch_key_included(kKey, was_included_);
+  active = outer_;
+}
+
+std::optional<int> generator_position(const c10::OperatorHandle& op) {
+  if (!op.hasTag(at::Tag::nondeterministic_seeded)) return {};
+  return op.schema().argumentIndexWithName("generator");
+}
+
+bool has_pytorch_modes() {
+  const auto keys = c10::impl::tls_local_dispatch_key_set();
+  return keys.included_ != c10::default_included_set ||
+         keys.excluded_ != c10::default_excluded_set || at::SavedTensorDefaultHooks::get_hooks();
+}
+
+}  // namespace ftorch::graph
