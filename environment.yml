@@ -20,6 +20,9 @@ dependencies:
   - pfunit
   - pytest
   - hypothesis
+  - scipy
+  - safetensors
+  - expecttest
   - ruff=0.16
   - mypy=1.20
   - clang-format=22

@@ -12,12 +12,16 @@
 #pragma once
 
 #include "ftorch/autograd.h"
+#include "ftorch/checkpoint.h"
 #include "ftorch/core.h"
 #include "ftorch/derivatives.h"
+#include "ftorch/ema.h"
 #include "ftorch/fortran.h"
 #include "ftorch/graph.h"
 #include "ftorch/loss.h"
 #include "ftorch/model.h"
 #include "ftorch/operations.h"
 #include "ftorch/optim.h"
+#include "ftorch/scheduler.h"
 #include "ftorch/tensor.h"
+#include "ftorch/tree.h"

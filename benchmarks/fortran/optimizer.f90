@@ -2,9 +2,10 @@
 program time_optimizer
   use, intrinsic :: iso_fortran_env, only: int64
   use ftorch, only: assignment(=), torch_kCPU, torch_kFloat32, torch_kFloat64, torch_optim, &
-                    torch_optim_Adam, torch_optim_SGD, torch_tensor, torch_tensor_backward, &
-                    torch_tensor_ones
-  use ftorch, only: torch_set_num_threads
+                    torch_set_num_threads, torch_tensor, torch_tensor_backward, torch_tensor_ones
+  use ftorch, only: torch_optim_Adadelta, torch_optim_Adagrad, torch_optim_Adam, &
+                    torch_optim_Adamax, torch_optim_AdamW, torch_optim_ASGD, torch_optim_NAdam, &
+                    torch_optim_RAdam, torch_optim_RMSprop, torch_optim_Rprop, torch_optim_SGD
   use timing, only: number, stopwatch, word
   implicit none
   type(torch_tensor), allocatable :: weights(:)
@@ -22,6 +23,15 @@ program time_optimizer
     call torch_tensor_ones(weights(i), 1, extents, dtype, torch_kCPU, requires_grad=.true.)
   end do
   if (word(2) == "Adam") call torch_optim_Adam(optimizer, weights)
+  if (word(2) == "AdamW") call torch_optim_AdamW(optimizer, weights)
+  if (word(2) == "Adagrad") call torch_optim_Adagrad(optimizer, weights)
+  if (word(2) == "RMSprop") call torch_optim_RMSprop(optimizer, weights)
+  if (word(2) == "Adadelta") call torch_optim_Adadelta(optimizer, weights)
+  if (word(2) == "Adamax") call torch_optim_Adamax(optimizer, weights)
+  if (word(2) == "NAdam") call torch_optim_NAdam(optimizer, weights)
+  if (word(2) == "RAdam") call torch_optim_RAdam(optimizer, weights)
+  if (word(2) == "ASGD") call torch_optim_ASGD(optimizer, weights)
+  if (word(2) == "Rprop") call torch_optim_Rprop(optimizer, weights)
   if (word(2) == "SGD") call torch_optim_SGD(optimizer, weights, momentum=0.9d0)
   call torch_tensor_ones(gradient, 1, extents, dtype, torch_kCPU)
   call set_gradients()

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from measure import Case, Speedup, best_seconds, print_table, program_timer
@@ -10,11 +12,18 @@ from measure import Case, Speedup, best_seconds, print_table, program_timer
 import ftorch_optim as fo
 
 OVER_LIBTORCH = Speedup("Fortran", "libtorch")
-OVER_PYTORCH = Speedup("Fortran", "PyTorch fused")
+OVER_PYTORCH = Speedup("Fortran", "PyTorch")
 SMALL_SIZES = [(6, 1024), (200, 256)]
 LARGE_SIZES = [(8, 131_072), (1, 25_000_000)]
+FUSED = ("SGD", "Adam", "AdamW", "Adagrad")  # in PyTorch
+OTHERS = ("AdamW", "Adagrad", "RMSprop", "Adadelta", "Adamax", "NAdam", "RAdam", "ASGD", "Rprop")
 
 Step = Callable[[], object]
+
+
+def _pytorch_step(construct: Any, options: dict[str, Any], weights: list[torch.Tensor]) -> Step:
+    step: Step = construct(weights, **options).step
+    return step
 
 
 @dataclass
@@ -25,16 +34,22 @@ class Workload:
     threads: int = 1
     zero_gradients: bool = False
 
-    def mirror_step(self, weights: list[torch.Tensor]) -> Step:
-        tensors = [fo.from_torch(weight) for weight in weights]
-        return (
-            fo.Adam(tensors) if self.algorithm == "Adam" else fo.SGD(tensors, momentum=0.9)
-        ).step
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"momentum": 0.9} if self.algorithm == "SGD" else {}
 
-    def pytorch_step(self, weights: list[torch.Tensor]) -> Step:
-        if self.algorithm == "Adam":
-            return torch.optim.Adam(weights, fused=True).step
-        return torch.optim.SGD(weights, momentum=0.9, fused=True).step
+    def mirror_step(self, weights: list[torch.Tensor]) -> Step:
+        step: Step = getattr(fo, self.algorithm)(weights, **self.options).step
+        return step
+
+    def pytorch_time(self) -> float:
+        """Of its fastest form."""
+        construct = getattr(torch.optim, self.algorithm)
+        forms = [{"fused": True}] if self.algorithm in FUSED else [{"foreach": True}, {}]
+        return min(
+            self.time_in_python(partial(_pytorch_step, construct, self.options | form))
+            for form in forms
+        )
 
     def time_in_python(self, make_step: Callable[[list[torch.Tensor]], Step]) -> float:
         torch.set_num_threads(self.threads)
@@ -59,11 +74,13 @@ class Workload:
         gradient = int(not self.zero_gradients)
         timers = {
             "Fortran": program_timer(programs / "fortran_optimizer", *arguments, gradient),
-            "C": program_timer(programs / "cpp_optimizer", "c", *arguments, gradient),
-            "Python": lambda: self.time_in_python(self.mirror_step),
-            "libtorch": program_timer(programs / "cpp_optimizer", "libtorch", *arguments, gradient),
-            "PyTorch fused": lambda: self.time_in_python(self.pytorch_step),
+            "PyTorch": self.pytorch_time,
         }
+        if self.algorithm not in OTHERS:
+            cpp = programs / "cpp_optimizer"
+            timers["C"] = program_timer(cpp, "c", *arguments, gradient)
+            timers["Python"] = lambda: self.time_in_python(self.mirror_step)
+            timers["libtorch"] = program_timer(cpp, "libtorch", *arguments, gradient)
         return Case(label, timers, targets or {})
 
 
@@ -74,8 +91,9 @@ def run(programs: Path, rounds: int) -> None:
         for sizes, target in ((SMALL_SIZES, 10), (LARGE_SIZES, 0.95))
         for size in sizes
     ]
+    cases += [Workload("SGD", size).case(programs, {OVER_PYTORCH: 5}) for size in SMALL_SIZES]
     others = [
-        *(Workload("SGD", size) for size in SMALL_SIZES + LARGE_SIZES),
+        *(Workload("SGD", size) for size in LARGE_SIZES),
         *(Workload("Adam", size, bits=64) for size in (SMALL_SIZES[0], LARGE_SIZES[0])),
         *(Workload("Adam", size, threads=2) for size in (SMALL_SIZES[1], *LARGE_SIZES)),
         Workload("Adam", (37, 1001)),
@@ -83,3 +101,10 @@ def run(programs: Path, rounds: int) -> None:
     ]
     cases += [workload.case(programs) for workload in others]
     print_table("Optimizer step", cases, [OVER_LIBTORCH, OVER_PYTORCH], rounds)
+
+    cases = [
+        Workload(name, size).case(programs, {OVER_PYTORCH: 5 if size in SMALL_SIZES else 2})
+        for name in OTHERS
+        for size in SMALL_SIZES + LARGE_SIZES * (name not in FUSED)
+    ]
+    print_table("Other optimizers", cases, [OVER_PYTORCH], rounds)

@@ -26,11 +26,40 @@ std::string system_reason(int code = errno) {
   return std::generic_category().message(code);
 }
 
+// Where the system allows it, a new file has no name until it is complete, so a process that is
+// killed leaves nothing behind. Returns -1 elsewhere.
+int open_unnamed([[maybe_unused]] const fs::path& folder) {
+#ifdef O_TMPFILE
+  if (access("/proc/self/fd", X_OK) == 0) {
+    return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  }
+#endif
+  return -1;
+}
+
+bool give_name(int unnamed, const fs::path& name) {
+  const std::string link = c10::str("/proc/self/fd/", unnamed);
+  return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
 }  // namespace
 
 void require_readable(const std::string& path) {
   if (access(path.c_str(), R_OK) != 0) fail_on("open", path, system_reason());
   if (!fs::is_regular_file(path)) fail_on("open", path, "it is not a regular file");
+}
+
+void read_file(const std::string& path, c10::function_ref<void(uint64_t, ReadBytes)> consume) {
+  require_readable(path);
+  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  if (file == nullptr) fail_on("open", path, system_reason());
+  const auto clean_up = c10::make_scope_exit([&] { std::fclose(file); });
+  struct stat status;
+  if (fstat(fileno(file), &status) != 0) fail_on("read", path, system_reason());
+  consume(status.st_size, [&](void* bytes, size_t count) {
+    if (std::fread(bytes, 1, count, file) == count) return;
+    fail_on("read", path, std::ferror(file) ? system_reason() : "it ends too soon");
+  });
 }
 
 void replace_file(const std::string& path, c10::function_ref<void(WriteBytes)> produce) {
@@ -43,7 +72,8 @@ void replace_file(const std::string& path, c10::function_ref<void(WriteBytes)> p
 
   const fs::path temporary =
       target.parent_path() / c10::str(".ftorch-", getpid(), "-", std::random_device()(), ".tmp");
-  std::FILE* file = std::fopen(temporary.c_str(), "wbxe");
+  const int unnamed = open_unnamed(target.parent_path());
+  std::FILE* file = unnamed >= 0 ? fdopen(unnamed, "wb") : std::fopen(temporary.c_str(), "wbxe");
   if (file == nullptr) fail_on("write", path, system_reason());
   const auto clean_up = c10::make_scope_exit([&] {
     std::fclose(file);
@@ -57,6 +87,7 @@ void replace_file(const std::string& path, c10::function_ref<void(WriteBytes)> p
   });
   if (write_error != 0) fail_on("write", path, system_reason(write_error));
   if (std::fflush(file) != 0 || fsync(fileno(file)) != 0 ||
+      (unnamed >= 0 && !give_name(unnamed, temporary)) ||
       std::rename(temporary.c_str(), target.c_str()) != 0) {
     fail_on("write", path, system_reason());
   }

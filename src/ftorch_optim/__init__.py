@@ -1,8 +1,10 @@
 """The Python mirror of ftorch-optim: the C++ core that Fortran programs call, bound with cffi."""
 
-from . import _algorithms, loss
+from . import _algorithms, _schedules, checkpoint, convert, drop_in, loss
 from ._algorithms import *  # noqa: F403
 from ._build import VERSION as __version__
+from ._schedules import *  # noqa: F403
+from .ema import EMA
 from .errors import (
     ArgumentError,
     FileError,
@@ -15,19 +17,29 @@ from .loss import *  # noqa: F403
 from .model import Model, set_plans_enabled
 from .optim import Optimizer
 from .runtime import get_num_threads, live_handles, manual_seed, set_num_threads
+from .scheduler import LambdaLR, Scheduler, SequentialLR
 from .tensor import Tensor, empty, from_array, from_blob, from_torch, ones, zeros
+from .tree import Tree
 
 __all__ = [
+    "EMA",
     "ArgumentError",
     "FTorchError",
     "FileError",
     "Graph",
     "HandleError",
+    "LambdaLR",
     "Model",
     "Optimizer",
     "OutOfMemoryError",
+    "Scheduler",
+    "SequentialLR",
     "Tensor",
+    "Tree",
     "__version__",
+    "checkpoint",
+    "convert",
+    "drop_in",
     "empty",
     "from_array",
     "from_blob",
@@ -41,4 +53,5 @@ __all__ = [
     "zeros",
 ]
 __all__ += _algorithms.__all__
+__all__ += _schedules.__all__
 __all__ += loss.__all__

@@ -1,24 +1,27 @@
-// What the optimizer needs from an algorithm.
+// What RuleOptimizer needs from an algorithm that updates each parameter by itself.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include <array>
-#include <memory>
 #include <span>
-#include <string_view>
 
 #include "core/strided.hpp"
-#include "ftorch/optim.h"
+#include "optim/hyperparameters.hpp"
 
 namespace ftorch::optim {
 
 constexpr size_t kMostStates = 3;
+constexpr size_t kMostScalars = 2;
 
-struct State {
-  int64_t step = 0;
-  // Dense, all with the same strides, in the order of Algorithm::state_names().
-  std::array<at::Tensor, kMostStates> tensors;
+// Names as in torch.optim, and null for a slot that is not in use.
+using StateNames = std::array<const char*, kMostStates>;
+using ScalarNames = std::array<const char*, kMostScalars>;
+using StateTensors = std::array<at::Tensor, kMostStates>;
+
+// The part of a parameter's state that all its elements share.
+struct Counters {
+  int64_t step = 0;  // steps taken
+  std::array<double, kMostScalars> scalars{};
+  bool operator==(const Counters&) const = default;
 };
 
 // One real32 or real64 parameter's share of the fused pass.
@@ -28,28 +31,36 @@ struct HostUpdate {
   void* parameter;
   const void* gradient;
   bool is_double;
-  int64_t step;
+  Counters counters;
 };
 
-class Algorithm {
- public:
-  virtual ~Algorithm() = default;
+// Half precision cannot hold a squared gradient or eps.
+inline at::ScalarType working_kind(const at::Tensor& variable) {
+  return variable.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
+}
 
-  // Fails for an unknown name or a value out of range.
-  virtual void set_option(std::string_view name, double value) = 0;
-  // Fails for options that contradict each other.
-  virtual void check_options() const = 0;
-  virtual std::span<const char* const> state_names() const = 0;
+struct Algorithm : Hyperparameters {
+  double weight_decay = 0;
+  double skip_nonfinite = 0;
+  double fused = 0;
 
-  // Updates elements [begin, end) of the parameters, taken end to end, and allocates nothing.
-  virtual void update_on_host(std::span<const HostUpdate> updates, int64_t begin,
-                              int64_t end) const = 0;
-  // The same rule in tensor operations, for any device. Replaces `value` and the state's tensors.
-  virtual void update_tensors(at::Tensor& value, const at::Tensor& gradient,
-                              State& state) const = 0;
+  Options options() override {
+    return Hyperparameters::options() + Options{{"skip_nonfinite", skip_nonfinite, kFlag}};
+  }
+
+  virtual StateNames state_names(const at::Tensor& variable) const = 0;
+  // The first value of a slot. `zeros` has the variable's shape and the working kind.
+  virtual at::Tensor new_state(size_t, at::Tensor zeros) const { return zeros; }
+  virtual ScalarNames scalar_names() const { return {}; }
+  virtual Counters first_counters() const { return {}; }
+  virtual Counters next_counters(const Counters& before) const { return {before.step + 1}; }
+
+  // Replaces `value` and the state's tensors, on any device. `counters` are those before the step.
+  virtual void update_tensors(at::Tensor& value, const at::Tensor& gradient, StateTensors& state,
+                              const Counters& counters) const = 0;
+  // The same for elements [begin, end) of the parameters, taken end to end, with no allocation.
+  // Only an algorithm that has the option `fused` is asked.
+  virtual void update_on_host(std::span<const HostUpdate>, int64_t, int64_t) const {}
 };
-
-// `code` is a row of the header's table of optimizers.
-std::unique_ptr<Algorithm> make_algorithm(int32_t code);
 
 }  // namespace ftorch::optim

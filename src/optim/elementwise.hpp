@@ -5,25 +5,37 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "core/float_env.hpp"
 #include "core/simd.hpp"
-#include "optim/algorithm.hpp"
 #include "optim/rule.hpp"
 
 namespace ftorch::optim {
+
+// What comes before every rule's formula. In a loop, factors of 0 and 1 cost less than variants.
+template <class Real>
+struct Preamble {
+  Real sign, decay, shrink;
+
+  explicit Preamble(const Rule& rule)
+      : sign(rule.maximize ? -1 : 1),
+        decay(rule.decoupled_weight_decay ? 0 : rule.weight_decay),
+        shrink(rule.decoupled_weight_decay ? 1 - rule.learning_rate * rule.weight_decay : 1) {}
+};
 
 // The rule's loop over one kind of real.
 template <class Rule, class Real>
 class HostLoop {
  public:
   explicit HostLoop(const Rule& rule)
-      : rule_(rule), contiguous_(choose(rule.variant(), kEveryVariant)) {}
+      : rule_(rule), contiguous_(loop_for(rule.variant(), kEveryVariant)) {}
 
   void run(const HostUpdate& update, int64_t begin, int64_t end) {
     // Parameters are nearly always at the same step, and its factors cost as much as a small loop.
-    if (update.step != step_number_) step_.emplace(rule_, step_number_ = update.step);
+    if (!step_ || update.counters != counters_) {
+      counters_ = update.counters;
+      step_ = {Preamble<Real>(rule_), {rule_, counters_}};
+    }
     const int64_t parameter_stride = update.loop.run_strides()[1];
     const int64_t gradient_stride = update.loop.run_strides()[2];
     update.loop.for_each_run(begin, end, [&](const auto& offsets, int64_t count) {
@@ -46,74 +58,65 @@ class HostLoop {
   }
 
  private:
-  using Step = typename Rule::template Step<Real>;
+  struct Step {
+    Preamble<Real> preamble;
+    typename Rule::template Step<Real> formula;
+  };
   using Contiguous = void (*)(const Step&, int64_t, Real*, const Real*, const HostUpdate&, int64_t);
   static constexpr std::make_integer_sequence<unsigned, Rule::kVariants> kEveryVariant{};
 
   template <unsigned kVariant>
   static void contiguous(const Step& shared_step, int64_t count, Real* parameter,
                          const Real* gradient, const HostUpdate& update, int64_t state_offset) {
-    constexpr size_t kStates = Rule::state_count(kVariant);
-    const Step step = shared_step;  // a local copy stays in registers
-    const auto state = [&](size_t index) {
-      return index < kStates ? static_cast<Real*>(update.states[index]) + state_offset : nullptr;
+    constexpr StateNames kNames = Rule::names(kVariant);
+    constexpr bool kFirst = kNames[0], kSecond = kNames[1], kThird = kNames[2];
+    const auto [preamble, formula] = shared_step;  // local copies stay in registers
+    const auto state = [&](bool is_used, size_t slot) {
+      return is_used ? static_cast<Real*>(update.states[slot]) + state_offset : nullptr;
     };
-    Real *first = state(0), *second = state(1), *third = state(2);
+    Real *first = state(kFirst, 0), *second = state(kSecond, 1), *third = state(kThird, 2);
 #pragma GCC ivdep
     for (int64_t i = 0; i < count; ++i) {
-      Real p = parameter[i];
-      Real a = kStates > 0 ? first[i] : 0;
-      Real b = kStates > 1 ? second[i] : 0;
-      Real c = kStates > 2 ? third[i] : 0;
-      step(kVariant, p, gradient[i], a, b, c);
+      const Real g = preamble.sign * gradient[i] + preamble.decay * parameter[i];
+      Real p = preamble.shrink * parameter[i];
+      Real a = kFirst ? first[i] : 0;
+      Real b = kSecond ? second[i] : 0;
+      Real c = kThird ? third[i] : 0;
+      formula(kVariant, p, g, a, b, c);
       parameter[i] = p;
-      if (kStates > 0) first[i] = a;
-      if (kStates > 1) second[i] = b;
-      if (kStates > 2) third[i] = c;
+      if (kFirst) first[i] = a;
+      if (kSecond) second[i] = b;
+      if (kThird) third[i] = c;
     }
   }
 
   template <unsigned... kVariants>
-  static Contiguous choose(unsigned variant, std::integer_sequence<unsigned, kVariants...>) {
+  static Contiguous loop_for(unsigned variant, std::integer_sequence<unsigned, kVariants...>) {
     static const Contiguous loops[] = {simd::widest<&contiguous<kVariants>>()...};
     return loops[variant];
   }
 
   const Rule& rule_;
   Contiguous contiguous_;
-  int64_t step_number_ = 0;
+  Counters counters_;
   std::optional<Step> step_;
 };
 
 template <class Rule>
-class Elementwise final : public Algorithm {
+class Elementwise final : public Rule {
  public:
-  void set_option(std::string_view name, double value) override {
-    std::vector<const char*> known;
-    for (const auto& option : Rule::kOptions) {
-      known.push_back(option.name);
-      if (name != option.name) continue;
-      FTORCH_REQUIRE(option.range.contains(value), name, " must be ", option.range.description,
-                     ", not ", value);
-      rule_.*option.member = value;
-      return;
-    }
-    fail(FTORCH_BAD_ARGUMENT, "unknown option '", name, "'; this optimizer takes ",
-         c10::Join(", ", known), " and fused");
+  std::unique_ptr<Hyperparameters> clone() const override {
+    return std::make_unique<Elementwise>(*this);
   }
 
-  void check_options() const override { rule_.check(); }
-
-  std::span<const char* const> state_names() const override {
-    return std::span(Rule::kStateNames).first(Rule::state_count(rule_.variant()));
-  }
+  StateNames state_names(const at::Tensor&) const override { return Rule::names(this->variant()); }
 
   void update_on_host(std::span<const HostUpdate> updates, int64_t begin,
                       int64_t end) const override {
     // Moments decay into subnormals wherever a gradient stays zero.
-    const FlushSubnormals flush(rule_.may_flush_subnormals());
-    HostLoop<Rule, float> singles(rule_);
-    HostLoop<Rule, double> doubles(rule_);
+    const FlushSubnormals flush(this->may_flush_subnormals());
+    HostLoop<Rule, float> singles(*this);
+    HostLoop<Rule, double> doubles(*this);
     for (const HostUpdate& update : updates) {
       const int64_t first = std::max<int64_t>(begin, 0);
       const int64_t last = std::min(end, update.loop.size());
@@ -125,13 +128,14 @@ class Elementwise final : public Algorithm {
     }
   }
 
-  void update_tensors(at::Tensor& value, const at::Tensor& gradient, State& state) const override {
-    const typename Rule::template Step<double> step(rule_, state.step);
-    step(rule_.variant(), value, gradient, state.tensors[0], state.tensors[1], state.tensors[2]);
+  void update_tensors(at::Tensor& value, const at::Tensor& gradient, StateTensors& state,
+                      const Counters& counters) const override {
+    const Preamble<double> preamble(*this);  // the caller has applied the sign
+    const at::Tensor g = preamble.decay == 0 ? gradient : gradient + preamble.decay * value;
+    if (preamble.shrink != 1) value = preamble.shrink * value;
+    const typename Rule::template Step<double> formula(*this, counters);
+    formula(this->variant(), value, g, state[0], state[1], state[2]);
   }
-
- private:
-  Rule rule_;
 };
 
 }  // namespace ftorch::optim

@@ -1,158 +1,166 @@
 #include "optim/optimizer.hpp"
 
-#include <ATen/Parallel.h>
-#include <ATen/ops/scalar_tensor.h>
-#include <ATen/ops/zeros_like.h>
-#include <c10/core/GradMode.h>
-
-#include <algorithm>
-#include <cstring>
-
 #include "optim/parameter_checks.hpp"
-#include "tensor/describe.hpp"
 
 namespace ftorch::optim {
 namespace {
 
-// Elements worth waking a thread for.
-constexpr int64_t kGrain = 1 << 15;
+constexpr const char* kInitialRate = "initial_learning_rate";
 
-// Half precision cannot hold a squared gradient or eps.
-at::ScalarType working_kind(const at::Tensor& variable) {
-  return variable.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
+std::unique_ptr<Hyperparameters> with_options(const Hyperparameters& original,
+                                              std::span<const ftorch_option> options) {
+  auto changed = original.clone();
+  set_options(changed->options(), options);
+  changed->check();
+  return changed;
+}
+
+Options saved_options(Hyperparameters& group) {
+  return group.options() + Options{{kInitialRate, group.initial_learning_rate, kNonNegative}};
 }
 
 }  // namespace
 
-Optimizer::Optimizer(int32_t algorithm, std::span<Cell* const> parameters,
-                     std::span<const ftorch_option> options)
-    : Object(kType), algorithm_(make_algorithm(algorithm)) {
-  for (const ftorch_option& option : options) {
-    const std::string_view name(option.name, strnlen(option.name, sizeof option.name));
-    if (name == "fused") {
-      fused_ = option.value != 0;
-    } else {
-      algorithm_->set_option(name, option.value);
-    }
+void Optimizer::add_group(const NamedCells& parameters, std::span<const ftorch_option> options) {
+  auto added = with_options(*defaults_, options);
+  FTORCH_REQUIRE(!parameters.empty(), "there are no parameters to optimize");
+  std::vector<Cell*> cells;
+  for (const Entry& entry : entries_) cells.push_back(&*entry.parameter);
+  for (const NamedCell& parameter : parameters) cells.push_back(parameter.cell.get());
+  check_parameters(cells);
+  for (const auto& [name, cell] : parameters) {
+    if (cell->variable().requires_grad()) added->check_parameter(cell->variable());
   }
-  algorithm_->check_options();
-  check_parameters(parameters);
-  entries_.reserve(parameters.size());
-  for (Cell* cell : parameters) entries_.push_back({Parameter(share(*cell)), {}});
+  if (groups_.empty()) defaults_ = added->clone();
+  for (const auto& [name, cell] : parameters) {
+    positions_.emplace(cell->variable().unsafeGetTensorImpl(), entries_.size());
+    entries_.push_back({Parameter(cell), name, groups_.size(), {}});
+  }
+  groups_.push_back(std::move(added));
 }
 
-void Optimizer::step() {
-  const c10::AutoGradMode no_grad(false);
-  struct Computed {
-    Entry& entry;
-    at::Tensor value;
-    State state;
+void Optimizer::set_option(const ftorch_option& option, std::optional<size_t> group) {
+  Groups changed;
+  for (size_t index = 0; index < groups_.size(); ++index) {
+    const bool is_chosen = group.value_or(index) == index;
+    changed.push_back(is_chosen ? with_options(*groups_[index], {&option, 1})
+                                : groups_[index]->clone());
+  }
+  groups_ = std::move(changed);
+}
+
+double Optimizer::option(std::string_view name, std::optional<size_t> group) const {
+  const auto in_group = [&](size_t index) {
+    return find_option(groups_[index]->options(), name).get();
   };
-  std::vector<Computed> computed;
-  host_updates_.clear();
-  host_entries_.clear();
+  const double value = in_group(group.value_or(0));
+  for (size_t index = 1; !group && index < groups_.size(); ++index) {
+    const double other = in_group(index);
+    FTORCH_REQUIRE(other == value || (std::isnan(other) && std::isnan(value)), name, " is ", value,
+                   " in the 1st group and ", other, " in the ", ordinal(index),
+                   "; say which group is meant");
+  }
+  return value;
+}
 
-  // Everything that can fail comes before the first write.
-  for (Entry& entry : entries_) {
-    const at::Tensor& variable = entry.parameter->variable();
-    const at::Tensor& gradient = variable.grad();
-    if (!gradient.defined()) continue;
-    FTORCH_REQUIRE(gradient.sizes() == variable.sizes(), "a parameter has shape ", variable.sizes(),
-                   ", but its gradient has shape ", gradient.sizes());
-    prepare_state(entry);
-    if (can_fuse(variable, gradient)) {
-      queue_on_host(entry, gradient);
-      continue;
-    }
-    State state = entry.state;
-    ++state.step;
-    at::Tensor value = Loans::during([&](Loans& loans) {
-      at::Tensor updated = entry.parameter->read(loans).to(working_kind(variable));
-      algorithm_->update_tensors(updated, gradient.to_dense().to(updated.dtype()), state);
-      return updated;
-    });
-    computed.push_back({entry, entry.parameter->prepare_store(std::move(value), /*is_new=*/true),
-                        std::move(state)});
-  }
-
-  run_on_host();
-  for (Entry* entry : host_entries_) {
-    ++entry->state.step;
-    // Makes backward refuse a graph that saved the old values.
-    entry->parameter->variable().unsafeGetTensorImpl()->bump_version();
-  }
-  for (auto& [entry, value, state] : computed) {
-    entry.parameter->commit_store(std::move(value));
-    entry.state.step = state.step;
-    for (size_t i = 0; i < algorithm_->state_names().size(); ++i) {
-      entry.state.tensors[i].copy_(state.tensors[i]);
-    }
-  }
+void Optimizer::set_bounds(const Cell& parameter, const at::Tensor& lower,
+                           const at::Tensor& upper) {
+  Entry& entry = entries_[position_of(parameter)];
+  Bounds bounds(parameter.variable(), lower, upper);
+  bounds.project(*entry.parameter);
+  entry.bounds = std::move(bounds);
 }
 
 void Optimizer::zero_grad() {
   for (const Entry& entry : entries_) entry.parameter->clear_gradient();
 }
 
-at::Tensor Optimizer::state(const Cell& parameter, std::string_view name) {
-  const auto entry = std::ranges::find_if(entries_, [&](const Entry& candidate) {
-    return candidate.parameter->variable().is_same(parameter.variable());
-  });
-  FTORCH_REQUIRE(entry != entries_.end(), "the tensor is not one of this optimizer's parameters");
-  if (name == "step") return at::scalar_tensor(entry->state.step, at::kLong);
-  const auto names = algorithm_->state_names();
-  const auto found = std::ranges::find(names, name);
-  FTORCH_REQUIRE(found != names.end(), "there is no state named '", name,
-                 "'; with its options, this optimizer has step", names.empty() ? "" : ", ",
-                 c10::Join(", ", std::vector(names.begin(), names.end())));
-  prepare_state(*entry);
-  return entry->state.tensors[found - names.begin()];
+size_t Optimizer::position_of(const Cell& parameter) const {
+  const auto found = positions_.find(parameter.variable().unsafeGetTensorImpl());
+  FTORCH_REQUIRE(found != positions_.end(), "the tensor is not one of this optimizer's parameters");
+  return found->second;
 }
 
-void Optimizer::prepare_state(Entry& entry) const {
-  const at::Tensor& variable = entry.parameter->variable();
-  for (at::Tensor& state : std::span(entry.state.tensors).first(algorithm_->state_names().size())) {
-    if (!state.defined()) state = at::zeros_like(variable, working_kind(variable));
-    // PyTorch code that shares the parameter can swap its data, as Module.to does.
-    FTORCH_REQUIRE(state.sizes() == variable.sizes() && state.device() == variable.device() &&
-                       state.scalar_type() == working_kind(variable),
-                   "a parameter is now ", describe(variable), ", but its state is ",
-                   describe(state));
+std::string Optimizer::describe_parameter(size_t position) const {
+  const std::string& name = entries_[position].name;
+  const bool is_a_number = name.find_first_not_of("0123456789") == name.npos;
+  return "the " + ordinal(position) + " parameter" + (is_a_number ? "" : " ('" + name + "')");
+}
+
+void Optimizer::save(Archive& archive) const {
+  archive.put_text("optim.algorithm", name_);
+  archive.put_integer("optim.skipped_steps", skipped_steps_);
+  for (size_t index = 0; index < groups_.size(); ++index) {
+    for (const Option& option : saved_options(*groups_[index])) {
+      if (std::isnan(option.get())) continue;
+      archive.put_real(c10::str("optim.options.", index, ".", option.name()), option.get());
+    }
   }
-}
-
-bool Optimizer::can_fuse(const at::Tensor& variable, const at::Tensor& gradient) const {
-  const auto is_plain = [&](const at::Tensor& tensor) {
-    return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_neg() &&
-           !tensor._is_zerotensor() && tensor.scalar_type() == working_kind(variable);
-  };
-  return fused_ && is_plain(variable) && is_plain(gradient);
-}
-
-void Optimizer::queue_on_host(Entry& entry, const at::Tensor& gradient) {
-  const at::Tensor& variable = entry.parameter->variable();
-  const HostArray* array = entry.parameter->array();
-  const at::IntArrayRef strides = array ? array->strides() : variable.strides();
-  const auto& states = entry.state.tensors;
-  const at::IntArrayRef state_strides = states[0].defined() ? states[0].strides() : strides;
-  HostUpdate& update = host_updates_.emplace_back(
-      StridedLoop<3>(variable.sizes(), {state_strides, strides, gradient.strides()}));
-  for (size_t i = 0; i < kMostStates && states[i].defined(); ++i) {
-    update.states[i] = states[i].mutable_data_ptr();
+  for (size_t position = 0; position < entries_.size(); ++position) {
+    const Entry& entry = entries_[position];
+    const at::Tensor& variable = entry.parameter->variable();
+    archive.put_integer(c10::str("optim.group.", position), entry.group);
+    archive.put_integer(c10::str("optim.trainable.", position), variable.requires_grad());
+    if (variable.grad().defined()) {
+      archive.put(c10::str("optim.gradient.", position), variable.grad().to(variable.dtype()));
+    }
+    if (entry.bounds) {
+      archive.put(c10::str("optim.lower.", position), entry.bounds.lower());
+      archive.put(c10::str("optim.upper.", position), entry.bounds.upper());
+    }
   }
-  update.parameter = array ? array->data() : variable.mutable_data_ptr();
-  update.gradient = gradient.const_data_ptr();
-  update.is_double = variable.scalar_type() == at::kDouble;
-  update.step = entry.state.step + 1;
-  host_entries_.push_back(&entry);
+  save_state(archive);
 }
 
-void Optimizer::run_on_host() const {
-  int64_t total = 0;
-  for (const HostUpdate& update : host_updates_) total += update.loop.size();
-  at::parallel_for(0, total, kGrain, [&](int64_t begin, int64_t end) {
-    algorithm_->update_on_host(host_updates_, begin, end);
+void Optimizer::prepare_load(const Archive& archive, Changes& changes) {
+  FTORCH_REQUIRE_SAVED(archive.contains("optim.algorithm"), "holds no optimizer");
+  const std::string algorithm = archive.text("optim.algorithm");
+  FTORCH_REQUIRE_SAVED(algorithm == name_, "is of ", algorithm, ", but the optimizer is ", name_);
+  const size_t count = archive.names_below("optim.group.").size();
+  FTORCH_REQUIRE_SAVED(count == entries_.size(), "has an optimizer of ",
+                       counted(count, "parameter"), ", but this one has ", entries_.size());
+  for (size_t position = 0; position < count; ++position) {
+    prepare_load_entry(archive, position, changes);
+  }
+  const auto groups = std::make_shared<Groups>(load_groups(archive));
+  prepare_load_state(archive, *groups, changes);
+  changes.add([this, groups, skipped = archive.count("optim.skipped_steps")] {
+    groups_ = std::move(*groups);
+    skipped_steps_ = skipped;
   });
+}
+
+Optimizer::Groups Optimizer::load_groups(const Archive& archive) const {
+  Groups groups;
+  for (const auto& group : groups_) {
+    const std::string prefix = c10::str("optim.options.", groups.size(), ".");
+    const Options options = saved_options(*groups.emplace_back(group->clone()));
+    for (const std::string& name : archive.names_below(prefix)) {
+      find_option(options, name).set(archive.real(prefix + name));
+    }
+  }
+  return groups;
+}
+
+void Optimizer::prepare_load_entry(const Archive& archive, size_t position, Changes& changes) {
+  const auto key = [&](const char* item) { return c10::str("optim.", item, ".", position); };
+  Entry& entry = entries_[position];
+  const at::Tensor& variable = entry.parameter->variable();
+  const size_t group = archive.count(key("group"));
+  FTORCH_REQUIRE_SAVED(group == entry.group, "has ", describe_parameter(position), " in the ",
+                       ordinal(group), " group, but here it is in the ", ordinal(entry.group));
+  if (archive.contains(key("trainable")) && variable.is_floating_point()) {
+    changes.add([variable, trainable = archive.count(key("trainable")) != 0] {
+      variable.set_requires_grad(trainable);
+    });
+  }
+  const bool has_gradient = archive.contains(key("gradient"));
+  changes.set_gradient(*entry.parameter,
+                       has_gradient ? archive.get_like(key("gradient"), variable) : at::Tensor());
+  const Bounds bounds = archive.contains(key("lower"))
+                            ? Bounds(variable, archive.get(key("lower")), archive.get(key("upper")))
+                            : entry.bounds;
+  changes.add([&entry, bounds] { (entry.bounds = bounds).project(*entry.parameter); });
 }
 
 }  // namespace ftorch::optim

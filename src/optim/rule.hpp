@@ -1,49 +1,71 @@
-// The vocabulary of elementwise update rules. A rule is a struct that holds its options, with:
-//   kOptions     their names and ranges
-//   check()      fails if they contradict each other
-//   kStateNames  as in torch.optim; state_count(variant) says how many of them are in use
-//   variant()    bits that switch terms of the formula on, below kVariants. Each combination is
-//                compiled apart, so that no loop holds a branch.
-//   may_flush_subnormals()
-//   Step<Real>   built from the rule and the 1-based step number; its call operator is the formula,
-//                written for both scalars and tensors.
+// The vocabulary of elementwise update rules. A rule is a struct that extends Rule with its options
+// and with:
+//   variant()       bits that switch terms of the formula on, below kVariants. Each combination is
+//                   compiled apart, so that no loop holds a branch.
+//   names(variant)  the state in use
+//   Step<Real>      built from the rule and the counters before the step; its call operator is the
+//                   formula, written for both scalars and tensors.
+// The formula gets the gradient g and the parameter p after `maximize` and weight decay:
+//   g = gradient + weight_decay p, or if decoupled, p = (1 - learning_rate weight_decay) p
 #pragma once
 
 #include <ATen/TensorOperators.h>
-#include <ATen/core/Tensor.h>
+#include <ATen/ops/abs.h>
+#include <ATen/ops/sqrt.h>
+#include <ATen/ops/where.h>
 
 #include <cmath>
 #include <concepts>
 
-#include "core/error.hpp"
+#include "optim/algorithm.hpp"
 
 namespace ftorch::optim {
 
-struct Range {
-  bool (*contains)(double value);  // false for NaN
-  const char* description;
+struct Rule : Algorithm {
+  double decoupled_weight_decay = 0;
+
+  explicit Rule(double default_rate) {
+    learning_rate = default_rate;
+    fused = 1;
+  }
+  Options options() override { return Algorithm::options() + Options{{"fused", fused, kFlag}}; }
+  Option decay_option() { return {"weight_decay", weight_decay, kNonNegative}; }
+  Option decoupling_option() { return {"decoupled_weight_decay", decoupled_weight_decay, kFlag}; }
+
+  static constexpr unsigned kVariants = 1;
+  unsigned variant() const { return 0; }
+  bool may_flush_subnormals() const { return true; }
 };
 
-constexpr Range kFinite{[](double x) { return std::isfinite(x); }, "finite"};
-constexpr Range kNonNegative{[](double x) { return std::isfinite(x) && x >= 0; },
-                             "finite and at least 0"};
-constexpr Range kBelowOne{[](double x) { return x >= 0 && x < 1; }, "at least 0 and below 1"};
-constexpr Range kFlag{[](double x) { return x == 0 || x == 1; }, "0 or 1"};
+// A rule that divides by a statistic of the gradient, guarded by eps.
+struct AdaptiveRule : Rule {
+  double eps;
 
-template <class Rule>
-struct Option {
-  const char* name;
-  double Rule::* member;
-  Range range;
+  AdaptiveRule(double default_rate, double default_eps) : Rule(default_rate), eps(default_eps) {}
+  Options options() override {
+    return Rule::options() + Options{{"eps", eps, kNonNegative}, decay_option()};
+  }
+  // The root of a subnormal statistic matters only beside a vanishing eps.
+  bool may_flush_subnormals() const { return eps >= 1e-15; }
 };
 
-template <std::floating_point Real>
-Real square_root(Real x) {
-  return std::sqrt(x);
-}
-inline at::Tensor square_root(const at::Tensor& x) {
-  return x.sqrt();
-}
+// An exponential moving average.
+template <class Real>
+struct Decaying {
+  Real kept, gain;
+
+  explicit Decaying(double decay) : kept(decay), gain(1 - decay) {}
+  template <class Value>
+  void add(Value& average, const Value& x) const {
+    average = kept * average + gain * x;
+  }
+  template <class Value>
+  void add_square(Value& average, const Value& x) const {
+    average = kept * average + gain * x * x;
+  }
+};
+
+using std::abs, std::sqrt;  // at:: has the same for tensors
 
 // NaN if either is, as in PyTorch.
 template <std::floating_point Real>
@@ -52,6 +74,15 @@ Real larger(Real x, Real y) {
 }
 inline at::Tensor larger(const at::Tensor& x, const at::Tensor& y) {
   return x.maximum(y);
+}
+
+template <std::floating_point Real>
+Real choose(bool condition, Real x, std::type_identity_t<Real> y) {
+  return condition ? x : y;
+}
+template <class Other>
+at::Tensor choose(const at::Tensor& condition, const at::Tensor& x, const Other& y) {
+  return at::where(condition, x, y);
 }
 
 }  // namespace ftorch::optim

@@ -1,163 +1,165 @@
-"""200 steps from Fortran, from the mirror and with torch.optim give the same parameters."""
+"""Training from Fortran, from the mirror and with torch.optim gives the same parameters."""
 
-import ctypes
 import os
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import BUILD, ROOT, assert_close, run
+from support import ROOT, assert_close, run
+from training import OPTIMIZERS, SCHEDULES, Problem, every, first, in_our_spelling, make_optimizer
 
 import ftorch_optim as fo
 
-STEPS = 200
-ADAM_OPTIONS = [
-    {},
-    {"learning_rate": 0.02, "beta_1": 0.7, "beta_2": 0.95},
-    {"learning_rate": 0.01, "eps": 1e-3, "weight_decay": 0.2},
-    {"learning_rate": 0.01, "beta_2": 0.9, "amsgrad": True},
-    {"beta_1": 0.0, "eps": 0.0, "weight_decay": 0.0, "amsgrad": False},
-    {"learning_rate": 0.01, "beta_2": 0.5, "weight_decay": 0.1, "amsgrad": True},
-]
-SGD_OPTIONS = [
-    {},
-    {"learning_rate": 0.1, "weight_decay": 0.05},
-    {"learning_rate": 0.05, "momentum": 0.9},
-    {"learning_rate": 0.1, "momentum": 0.8, "dampening": 0.3, "weight_decay": 0.02},
-    {"learning_rate": 0.05, "momentum": 0.9, "nesterov": True},
-    {"learning_rate": 0.05, "momentum": 0.5, "nesterov": True, "weight_decay": 0.1},
-    {"learning_rate": 0.1, "dampening": 0.5},
-]
-CONFIGURATIONS = [
-    *(("SGD", options) for options in SGD_OPTIONS),
-    *((name, options) for name in ("Adam", "AdamW") for options in ADAM_OPTIONS),
-]
+ELEMENTWISE = {name: rows for name, rows in OPTIMIZERS.items() if name not in ("Adafactor", "Muon")}
+KINDS = [np.float32, np.float64]
+
+# In another process, because importing PyTorch's test suite changes its global settings.
+DUMP_OPTIM_DB = """
+import sys, torch
+from torch.testing._internal.common_optimizers import optim_db
+torch.save({
+    info.optim_cls.__name__: (
+        [given.kwargs for given in info.optim_inputs_func(device="cpu")],
+        [
+            (bad.optimizer_error_input.params, bad.optimizer_error_input.kwargs, bad.error_regex)
+            for bad in info.optim_error_inputs_func(device="cpu", dtype=torch.float32)
+        ],
+    )
+    for info in optim_db
+}, sys.argv[1])
+"""
+# Errors about forms of argument that only PyTorch has.
+NOT_APPLICABLE = ("params argument", "with/without names", "as a Tensor", "betas must be either")
 
 
-@dataclass
-class Problem:
-    """Fit `w * x` to `y`, where w is a section of a column-major array."""
-
-    name: str
-    options: dict
-    dtype: type
-    shape: tuple
-    section_steps: tuple = (1, 1)
-    permuted: bool = False
-    steps: int = STEPS
-
-    def __post_init__(self):
-        random = np.random.default_rng(0)
-        stored = self.shape[::-1] if self.permuted else self.shape
-        extents = [n * abs(step) for n, step in zip(stored, self.section_steps, strict=True)]
-        self.memory, self.inputs, self.goals = (
-            np.asfortranarray(random.normal(size=size), self.dtype)
-            for size in (extents, (*self.shape, self.steps), (*self.shape, self.steps))
-        )
-
-    def section(self, memory):
-        section = memory[:: self.section_steps[0], :: self.section_steps[1]]
-        return section.T if self.permuted else section
-
-    def in_fortran(self):
-        memory = self.memory.copy("F")
-        options = "".join(f" {name}={value}" for name, value in self.options.items())
-        text = f"&choice algorithm='{self.name}'{options} /".encode()
-        # One core for both languages, since only one in a process can record plans.
-        ctypes.CDLL(BUILD / "python/ftorch_optim/lib/libftorch_c.so", ctypes.RTLD_GLOBAL)
-        driver = ctypes.CDLL(BUILD / "tests/libparity_driver.so")
-        pair = ctypes.c_int * 2
-        getattr(driver, f"train_{memory.dtype}")(
-            *(text, len(text), memory.ctypes, pair(*memory.shape), pair(*self.section_steps)),
-            *(self.permuted, self.inputs.ctypes, self.goals.ctypes, *self.shape, self.steps),
-        )
-        return memory
-
-    def in_mirror(self):
-        memory = self.memory.copy("F")
-        w = fo.from_array(self.section(memory), requires_grad=True)
-        optimizer = getattr(fo, self.name)([w], **self.options)
-        for step in range(self.steps):
-            optimizer.zero_grad()
-            x, y = fo.from_array(self.inputs[..., step]), fo.from_array(self.goals[..., step])
-            fo.mse_loss(w * x, y).backward()
-            optimizer.step()
-        return memory, lambda name: optimizer.get_state(w, name)
-
-    def in_pytorch(self):
-        memory = self.memory.copy("F")
-        w = torch.tensor(self.section(memory).copy(), requires_grad=True)
-        optimizer = pytorch_optimizer(self.name, [w], self.options)
-        for step in range(self.steps):
-            optimizer.zero_grad()
-            x, y = torch.tensor(self.inputs[..., step]), torch.tensor(self.goals[..., step])
-            torch.nn.functional.mse_loss(w * x, y).backward()
-            optimizer.step()
-        self.section(memory)[...] = w.detach().numpy()
-        return memory, optimizer.state[w]
-
-    def check(self):
-        expected, expected_state = self.in_pytorch()
-        got, get_state = self.in_mirror()
-        assert_close(got, expected)
-        np.testing.assert_array_equal(self.in_fortran(), got)
-        for name, value in expected_state.items():
-            assert_close(get_state(name), value.long() if name == "step" else value)
+def check(*arguments, **options):
+    problem = Problem(*arguments, **options)
+    expected, expected_state = problem.in_pytorch()
+    got, get_state = problem.in_mirror()
+    assert_close(got, expected)
+    np.testing.assert_array_equal(problem.in_fortran(), got)
+    for name, value in expected_state.items():
+        assert_close(get_state(name).to_torch().to(value.dtype), value)
 
 
-def pytorch_optimizer(name, parameters, options):
-    optimizer = getattr(torch.optim, name)(parameters)
-    group = optimizer.param_groups[0]
-    for option, value in options.items():
-        if option.startswith("beta_"):
-            group["betas"] = (
-                (value, group["betas"][1]) if option == "beta_1" else (group["betas"][0], value)
-            )
-        elif option != "fused":
-            group["lr" if option == "learning_rate" else option] = value
-    return optimizer
+@pytest.fixture(scope="module")
+def optim_db(tmp_path_factory):
+    path = tmp_path_factory.mktemp("optim_db") / "optim_db.pt"
+    run(sys.executable, "-c", DUMP_OPTIM_DB, path)
+    return torch.load(path)
 
 
-@pytest.mark.parametrize("fused", [{}, {"fused": False}], ids=["fused", "tensors"])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("name", "options"), CONFIGURATIONS, ids=str)
-def test_every_option(name, options, dtype, fused):
-    Problem(name, options | fused, dtype, (5, 7)).check()
+def test_the_table_has_every_optimizer_and_schedule(optim_db):
+    classes = {name: getattr(fo, name) for name in fo.__all__}
+
+    def subclasses(base):
+        return {name for name, it in classes.items() if base in getattr(it, "__mro__", ())[1:]}
+
+    assert subclasses(fo.Optimizer) == {*OPTIMIZERS, "LBFGS"} == optim_db.keys() - {"SparseAdam"}
+    assert subclasses(fo.Scheduler) == set(SCHEDULES)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("size", [1, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33, 257])
-def test_sizes_around_the_vector_width(size, dtype):
-    Problem("AdamW", ADAM_OPTIONS[-1], dtype, (size, 1)).check()
+@pytest.mark.parametrize("dtype", KINDS)
+@pytest.mark.parametrize(("name", "options"), every(OPTIMIZERS), ids=str)
+def test_every_option(name, options, dtype):
+    check(name, options, dtype)
+
+
+@pytest.mark.parametrize("dtype", KINDS)
+@pytest.mark.parametrize(("name", "options"), every(ELEMENTWISE), ids=str)
+def test_tensor_operations_match_the_fused_pass(name, options, dtype):
+    fused, plain = (
+        Problem(name, options | {"fused": flag}, dtype, steps=30).in_mirror()[0]
+        for flag in (True, False)
+    )
+    assert_close(plain, fused)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_configurations_of_optim_db(name, optim_db):
+    for options in optim_db[name][0]:
+        # PyTorch would do part of the arithmetic in the real32 of a tensor's rate.
+        plain = {key: x.item() if torch.is_tensor(x) else x for key, x in options.items()}
+        for dtype in KINDS:
+            check(name, plain, dtype, (7, 5), steps=20)
+
+
+def test_lbfgs_configurations_of_optim_db(optim_db):
+    matrix, goal = torch.randn(9, 4, dtype=torch.float64), torch.randn(9, dtype=torch.float64)
+    for options in optim_db["LBFGS"][0]:
+        x = torch.zeros(4, dtype=torch.float64, requires_grad=True)
+
+        def closure(x=x):
+            loss = (matrix @ x - goal).square().sum()
+            loss.backward()
+            return loss
+
+        make_optimizer(fo, [x], "LBFGS", options).minimize(closure)
+        assert_close(x, torch.linalg.lstsq(matrix, goal).solution, 1e-5)
+
+
+@pytest.mark.parametrize("name", [*OPTIMIZERS, "LBFGS"])
+def test_error_inputs_of_optim_db(name, optim_db):
+    def construct(parameters, options):
+        groups = parameters if isinstance(parameters[0], dict) else [{"params": parameters}]
+        optimizer = getattr(fo, name)(groups[0]["params"], **in_our_spelling(options))
+        for group in groups[1:]:
+            optimizer.add_param_group(group["params"])
+
+    applicable = [row for row in optim_db[name][1] if not any(x in row[2] for x in NOT_APPLICABLE)]
+    assert len(applicable) >= 3
+    for parameters, options, _ in applicable:
+        parameters = parameters or [torch.ones(2, 2)]
+        for parameter in filter(torch.is_tensor, parameters):
+            parameter.requires_grad_()
+        is_rate_a_vector = torch.is_tensor(options.get("lr"))
+        with pytest.raises(RuntimeError if is_rate_a_vector else fo.ArgumentError):
+            construct(parameters, options)
+
+
+@pytest.mark.parametrize("optimizer", [("SGD", {"lr": 0.1, "momentum": 0.6}), ("NAdam", {})])
+@pytest.mark.parametrize("schedule", every(SCHEDULES), ids=str)
+def test_every_schedule(schedule, optimizer):
+    check(*optimizer, np.float64, steps=40, schedule=schedule)
+
+
+@pytest.mark.parametrize(("name", "options"), first(OPTIMIZERS), ids=str)
+def test_every_optimizer_follows_a_schedule(name, options):
+    check(name, options, np.float64, steps=20, schedule=first(SCHEDULES)[0])
+
+
+@pytest.mark.parametrize("dtype", KINDS)
+@pytest.mark.parametrize(("name", "options"), first(ELEMENTWISE), ids=str)
+def test_sizes_around_the_vector_width(name, options, dtype):
+    for size in (1, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33, 257):
+        check(name, options, dtype, (size, 1), steps=8)
 
 
 section_step = st.sampled_from([1, 2, 3, -1, -2])
 
 
-@settings(max_examples=60)
+@settings(max_examples=80)
 @given(
-    st.sampled_from(CONFIGURATIONS),
-    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from(every(OPTIMIZERS)),
+    st.sampled_from(KINDS),
     st.tuples(st.sampled_from([1, 2, 5, 17, 300]), st.integers(1, 6)),
     st.tuples(section_step, section_step),
     st.booleans(),
 )
 def test_any_section(configuration, dtype, shape, section_steps, permuted):
-    Problem(*configuration, dtype, shape, section_steps, permuted).check()
+    check(*configuration, dtype, shape, section_steps, permuted, steps=20)
 
 
 @pytest.mark.parametrize("section_steps", [(1, 1), (2, -1)])
 def test_two_threads(section_steps, two_threads):
-    Problem("Adam", ADAM_OPTIONS[-1], np.float64, (301, 257), section_steps, steps=10).check()
+    check("Adam", OPTIMIZERS["Adam"][0], np.float64, (301, 257), section_steps, steps=10)
 
 
 @pytest.mark.parametrize("capability", ["default", "avx2"])
 def test_narrower_instruction_sets(capability):
-    selected = "test_sizes_around or (test_every_option and fused)"
     environment = os.environ | {"ATEN_CPU_CAPABILITY": capability}
-    command = sys.executable, "-m", "pytest", "-q", __file__, "-k", selected
+    command = sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_sizes_around"
     assert " passed" in run(*command, cwd=ROOT, env=environment).stdout

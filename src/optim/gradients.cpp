@@ -1,0 +1,162 @@
+#include "optim/gradients.hpp"
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/where.h>
+#include <c10/core/GradMode.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <numeric>
+
+#include "core/simd.hpp"
+#include "optim/algorithm.hpp"
+
+namespace ftorch::optim {
+namespace {
+
+bool is_dense_on_host(const at::Tensor& tensor) {
+  return is_plain(tensor) && tensor.is_non_overlapping_and_dense();
+}
+
+// Calls action(elements, count) for a tensor that is dense on the host.
+template <class Action>
+auto with_elements(const at::Tensor& tensor, Action action) {
+  void* data = tensor.mutable_data_ptr();
+  return tensor.scalar_type() == at::kDouble ? action(static_cast<double*>(data), tensor.numel())
+                                             : action(static_cast<float*>(data), tensor.numel());
+}
+
+// Adding 1 to an exponent carries into the sign bit only for an infinity or a NaN.
+template <class Real>
+bool are_finite(const Real* elements, int64_t count) {
+  using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+  constexpr auto kExponent = std::bit_cast<Bits>(std::numeric_limits<Real>::infinity());
+  constexpr auto kOne = std::bit_cast<Bits>(std::numeric_limits<Real>::min());
+  Bits carries = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) {
+    carries |= (std::bit_cast<Bits>(elements[i]) & kExponent) + kOne;
+  }
+  return std::countl_one(carries) == 0;
+}
+
+// Fixed lanes give the same sum in every instruction set.
+template <class Real>
+double sum_of_squares(const Real* elements, int64_t count) {
+  constexpr int kLanes = 16;
+  double sums[kLanes] = {};
+  for (; count >= kLanes; count -= kLanes, elements += kLanes) {
+#pragma omp simd
+    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += double{elements[lane]} * elements[lane];
+  }
+  for (int lane = 0; lane < count; ++lane) sums[lane] += double{elements[lane]} * elements[lane];
+  return std::accumulate(sums, sums + kLanes, 0.0);
+}
+
+template <class Visit>
+void for_each_gradient(const Optimizer& optimizer, Visit visit) {
+  const c10::AutoGradMode no_grad(false);
+  for (const Optimizer::Entry& entry : optimizer.entries()) {
+    at::Tensor& gradient = entry.parameter->variable().mutable_grad();
+    if (gradient.defined() && gradient.numel() > 0) visit(gradient);
+  }
+}
+
+// Replaces each element x of every gradient with formula(x), on scalars or on a tensor.
+template <class Formula>
+void transform_gradients(const Optimizer& optimizer, Formula formula) {
+  for_each_gradient(optimizer, [&](at::Tensor& gradient) {
+    if (!is_dense_on_host(gradient)) {
+      gradient = formula(gradient.to_dense());
+      return;
+    }
+    // PyTorch code can give two parameters the same gradient.
+    if (gradient.use_count() > 1 || gradient.storage().use_count() > 1) gradient = gradient.clone();
+    with_elements(gradient, [&](auto* elements, int64_t count) {
+      at::parallel_for(0, count, kGrain, [&](int64_t begin, int64_t end) {
+        std::transform(elements + begin, elements + end, elements + begin, formula);
+      });
+    });
+  });
+}
+
+// Relative to the largest element, so that no power overflows.
+double scaled_norm(const Optimizer& optimizer, double norm_type) {
+  double largest = 0;
+  for_each_gradient(optimizer, [&](const at::Tensor& gradient) {
+    const auto magnitude = gradient.to_dense().abs().max().item<double>();
+    if (magnitude > largest || std::isnan(magnitude)) largest = magnitude;
+  });
+  if (largest == 0 || !std::isfinite(largest) || std::isinf(norm_type)) return largest;
+  double sum = 0;
+  for_each_gradient(optimizer, [&](const at::Tensor& gradient) {
+    const at::Tensor wide = gradient.to_dense().to(working_kind(gradient));
+    sum += wide.abs().div(largest).pow(norm_type).sum().item<double>();
+  });
+  return largest * std::pow(sum, 1 / norm_type);
+}
+
+double total_norm(const Optimizer& optimizer, double norm_type) {
+  bool is_direct = norm_type == kEuclidean;
+  double sum = 0;
+  for_each_gradient(optimizer, [&](const at::Tensor& gradient) {
+    is_direct = is_direct && is_dense_on_host(gradient);
+    if (!is_direct) return;
+    sum += with_elements(gradient, []<class Real>(const Real* elements, int64_t count) {
+      static const auto widest = simd::widest<&sum_of_squares<Real>>();
+      return widest(elements, count);
+    });
+  });
+  return is_direct && std::isnormal(sum) ? std::sqrt(sum) : scaled_norm(optimizer, norm_type);
+}
+
+}  // namespace
+
+bool is_finite(const at::Tensor& gradient) {
+  if (!is_dense_on_host(gradient)) return gradient.to_dense().isfinite().all().item<bool>();
+  return with_elements(gradient, []<class Real>(const Real* elements, int64_t count) {
+    static const auto widest = simd::widest<&are_finite<Real>>();
+    if (count <= kGrain) return widest(elements, count);
+    std::atomic<bool> finite = true;
+    at::parallel_for(0, count, kGrain, [&](int64_t begin, int64_t end) {
+      if (!widest(elements + begin, end - begin)) finite = false;
+    });
+    return finite.load();
+  });
+}
+
+double clip_grad_norm(const Optimizer& optimizer, double max_norm, double norm_type) {
+  FTORCH_REQUIRE(max_norm >= 0, "max_norm must be at least 0, not ", max_norm);
+  FTORCH_REQUIRE(norm_type > 0, "norm_type must be above 0, not ", norm_type);
+  const double norm = total_norm(optimizer, norm_type);
+  const double factor = max_norm / (norm + 1e-6);
+  // An infinite norm gives the factor 0, which turns an infinite element into NaN.
+  if (factor < 1) scale_gradients(optimizer, factor);
+  return norm;
+}
+
+void clip_grad_value(const Optimizer& optimizer, double clip_value) {
+  FTORCH_REQUIRE(clip_value >= 0, "clip_value must be at least 0, not ", clip_value);
+  transform_gradients(optimizer, [clip_value]<class Value>(Value x) {
+    if constexpr (std::floating_point<Value>) {
+      const auto limit = static_cast<Value>(clip_value);
+      return std::isfinite(x) ? std::clamp(x, -limit, limit) : x;
+    } else {
+      return at::where(x.isfinite(), x.clamp(-clip_value, clip_value), x);
+    }
+  });
+}
+
+void scale_gradients(const Optimizer& optimizer, double factor) {
+  kFinite.require("the factor", factor);
+  transform_gradients(optimizer, [factor]<class Value>(Value x) {
+    if constexpr (std::floating_point<Value>) {
+      return x * static_cast<Value>(factor);
+    } else {
+      return x.mul(factor);
+    }
+  });
+}
+
+}  // namespace ftorch::optim
