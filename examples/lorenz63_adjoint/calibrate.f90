@@ -5,9 +5,9 @@ program calibrate
   use ftorch, only: torch_kCPU, torch_optim, torch_optim_LBFGS, torch_optim_set_bounds, &
                     torch_tensor, torch_tensor_from_array, torch_tensor_set_gradient
   implicit none
-  integer, parameter :: steps = 200
+  integer, parameter :: steps = 100
   real(real64), parameter :: dt = 0.005d0
-  real(real64), target :: theta(3) = [5d0, 20d0, 1d0]  ! sigma, rho and beta
+  real(real64), target :: theta(3) = [5d0, 22d0, 1.5d0]  ! sigma, rho and beta
   real(real64) :: observed(3, 0:steps), cost, gradient(3)
   type(torch_tensor) :: p
   type(torch_optim) :: optimizer

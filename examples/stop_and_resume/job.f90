@@ -9,7 +9,7 @@ program job
                     torch_tree_get
   implicit none
   character(len=*), parameter :: checkpoint = "job.safetensors"
-  integer, parameter :: total_steps = 500
+  integer, parameter :: total_steps = 2500
   real(real64), target :: linear = 0, quadratic = 0  ! a drag law to learn
   real(real64), target :: speed(8), drag(8)
   type(torch_tree) :: state, law
@@ -20,7 +20,7 @@ program job
   integer :: step, allowed, i
   logical :: is_resumed
 
-  allowed = 200
+  allowed = 1000
   call get_command_argument(1, argument)
   if (argument /= "") read (argument, *) allowed
 
@@ -56,6 +56,6 @@ program job
   end do
 
   call torch_checkpoint_save(checkpoint, optim=optimizer, scheduler=schedule, step=step, tree=state)
-  print "(a, i4, a, 2es25.16)", merge("finished", "stopped ", step == total_steps)//" at step", &
+  print "(a, i5, a, 2es25.16)", merge("finished", "stopped ", step == total_steps)//" at step", &
     step, ":", linear, quadratic
 end program job

@@ -37,9 +37,19 @@ int open_unnamed([[maybe_unused]] const fs::path& folder) {
   return -1;
 }
 
-bool give_name(int unnamed, const fs::path& name) {
+// A link cannot replace a file, so it waits beside the target to be renamed. One that is already
+// waiting is complete too: its writer was killed, or is about to do the same.
+bool put_in_place(int unnamed, const fs::path& target) {
   const std::string link = c10::str("/proc/self/fd/", unnamed);
-  return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  const fs::path waiting = target.parent_path() / c10::str(".ftorch-", getuid(), "-",
+                                                           hash_value(target.filename()), ".new");
+  const auto move = [&] {
+    return std::rename(waiting.c_str(), target.c_str()) == 0 || errno == ENOENT;
+  };
+  while (linkat(AT_FDCWD, link.c_str(), AT_FDCWD, waiting.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    if (errno != EEXIST || !move()) return false;
+  }
+  return move();
 }
 
 }  // namespace
@@ -87,8 +97,8 @@ void replace_file(const std::string& path, c10::function_ref<void(WriteBytes)> p
   });
   if (write_error != 0) fail_on("write", path, system_reason(write_error));
   if (std::fflush(file) != 0 || fsync(fileno(file)) != 0 ||
-      (unnamed >= 0 && !give_name(unnamed, temporary)) ||
-      std::rename(temporary.c_str(), target.c_str()) != 0) {
+      !(unnamed >= 0 ? put_in_place(unnamed, target)
+                     : std::rename(temporary.c_str(), target.c_str()) == 0)) {
     fail_on("write", path, system_reason());
   }
   // Makes the rename itself durable, on the file systems that allow it.

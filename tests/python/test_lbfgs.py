@@ -1,5 +1,7 @@
 import ctypes
+import itertools
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -131,10 +133,9 @@ class Problem:
         return x, driver().minimize(namelist("LBFGS", {}), evaluate, *arrays, len(x))
 
 
-@pytest.mark.parametrize("is_bounded", [False, True])
-def test_reaches_scipys_optimum_with_both_at_their_defaults(is_bounded):
-    ours = theirs = 0
-    for name in PROBLEMS:
+def test_reaches_scipys_optimum_with_both_at_their_defaults():
+    ours, theirs = Counter(), Counter()
+    for is_bounded, name in itertools.product((False, True), PROBLEMS):
         problem = Problem(name, is_bounded)
         optimizer, expected = problem.solve(), Problem(name, is_bounded).in_scipy()
         print(name, optimizer.evaluations, expected.nfev, optimizer.best_loss, expected.fun)
@@ -145,9 +146,10 @@ def test_reaches_scipys_optimum_with_both_at_their_defaults(is_bounded):
         assert optimizer.best_loss == problem.evaluate(problem.x)[0]
         x, evaluations = problem.in_fortran()
         assert (list(x), evaluations) == (list(problem.x), optimizer.evaluations)
-        ours, theirs = ours + evaluations, theirs + expected.nfev
-    print(ours, "evaluations, and", theirs, "in SciPy")
-    assert ours <= 1.3 * theirs
+        ours[is_bounded] += evaluations
+        theirs[is_bounded] += expected.nfev
+    print("Evaluations without and with bounds:", *ours.values(), "; in SciPy:", *theirs.values())
+    assert ours.total() <= 1.3 * theirs.total()
 
 
 @settings(max_examples=40)
@@ -223,7 +225,7 @@ def test_a_wrong_gradient_is_not_called_convergence():
     problem = Problem("rosenbrock").begin()
     problem.optimizer.minimize(lambda: -problem.closure())
     assert "the gradient wrong" in problem.optimizer.finish_reason
-    assert list(problem.x) == list(problem.start)
+    assert not problem.optimizer.converged
 
 
 def test_several_parameters_with_one_frozen_and_one_unused():

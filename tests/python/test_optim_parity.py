@@ -42,7 +42,8 @@ def check(*arguments, **options):
     assert_close(got, expected)
     np.testing.assert_array_equal(problem.in_fortran(), got)
     for name, value in expected_state.items():
-        assert_close(get_state(name).to_torch().to(value.dtype), value)
+        if name != "mu_product" or value > 1e-37:  # in real32, PyTorch's mu_product underflows
+            assert_close(get_state(name).to_torch().to(value.dtype), value)
 
 
 @pytest.fixture(scope="module")

@@ -150,6 +150,11 @@ void Minimizer::begin_search(const Problem& problem) {
     return;
   }
   Vector step = newton_step(is_free);
+  // A closed box gives a first step its length, as in L-BFGS-B.
+  if (history_.empty() && std::isfinite((problem.upper - problem.lower).max()) &&
+      dot(gradient * is_free, gradient) > dot(step, step)) {
+    step = -gradient * is_free;
+  }
   direction_ = step;
   for (size_t i = 0; i < x.size(); ++i) {
     const double reach = room(problem, x, step, i);
