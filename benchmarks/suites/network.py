@@ -1,14 +1,18 @@
 """A training step (forward, MSE, backward, Adam) and inference, in FTorch's style."""
 
 import itertools
+import re
+import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
-from measure import Case, Speedup, best_seconds, print_table, program_timer
+from measure import Case, Speedup, Timer, best_seconds, print_table, program_timer
 from torch import nn
 
 import ftorch_optim as fo
@@ -113,6 +117,34 @@ INFERENCE = [
 ]
 
 
+def print_peak_memory(programs: Path, file: Path) -> None:
+    workload = Workload(LARGE, 256)
+    torch.jit.script(workload.prepare()[0]).save(file)
+    problem = file, "train", workload.bits, workload.batch, LARGE[0], LARGE[-1]
+    peaks: dict[str, int] = {}
+    for form in "eager", "plans", "graph":
+        command = list(map(str, (programs / "fortran_network", 1, *problem, form)))
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        status = Path(f"/proc/{process.pid}/status")
+        while process.poll() is None:  # getrusage would count this process's memory too
+            peaks[form] = max(
+                [peaks.get(form, 0), *map(int, re.findall(r"VmHWM:\s*(\d+)", status.read_text()))]
+            )
+            time.sleep(0.02)
+    print("\nPeak memory of the large step (at most 1.2 times eager's):", end=" ")
+    print(", ".join(f"{form} {kilobytes / 1024:.0f} MB" for form, kilobytes in peaks.items()))
+
+
+def time_changing_batches(file: Path, with_plans: bool) -> float:
+    torch.jit.script(Workload(SMALL, 1).prepare()[0]).save(file)
+    model = fo.Model.load(file)
+    batches = itertools.cycle([fo.ones((size, SMALL[0])) for size in range(1, 301)])
+    fo.set_plans_enabled(with_plans)
+    seconds = best_seconds(lambda: [model(next(batches)) for _ in range(300)]) / 300
+    fo.set_plans_enabled(True)
+    return seconds
+
+
 def run(programs: Path, rounds: int) -> None:
     warnings.filterwarnings("ignore", r".*torch\.jit")  # PyTorch has deprecated TorchScript
     for title, workloads in ("Training step", TRAINING), ("Inference", INFERENCE):
@@ -122,3 +154,17 @@ def run(programs: Path, rounds: int) -> None:
                 for number, workload in enumerate(workloads)
             ]
             print_table(title, cases, SPEEDUPS, rounds)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "model.pt")
+        timers: dict[str, Timer] = {
+            name: partial(time_changing_batches, file, name == "Python")
+            for name in ("Python", "no plans")
+        }
+        gain = Speedup("Python", "no plans")
+        print_table(
+            "Changing shapes",
+            [Case("8-32-32-1, batches 1 to 300", timers, {gain: 1})],
+            [gain],
+            rounds,
+        )
+        print_peak_memory(programs, file)

@@ -4,13 +4,11 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
-#include <c10/util/flat_hash_map.h>
-#include <torch/csrc/autograd/functions/accumulate_grad.h>
 
 #include <utility>
 #include <vector>
 
-#include "autograd/direct_backward.hpp"
+#include "autograd/history.hpp"
 #include "core/guard.hpp"
 #include "tensor/cell.hpp"
 #include "tensor/describe.hpp"
@@ -19,34 +17,6 @@
 using namespace ftorch;
 
 namespace {
-
-// The root's own node comes first.
-Nodes nodes_below(const at::Tensor& root) {
-  if (root.is_leaf()) return {};
-  constexpr size_t kUsualCount = 32;
-  Nodes nodes;
-  nodes.reserve(kUsualCount);
-  nodes.push_back(root.grad_fn().get());
-  ska::flat_hash_set<torch::autograd::Node*> seen(2 * kUsualCount);
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    for (const auto& edge : nodes[i]->next_edges()) {
-      torch::autograd::Node* next = edge.function.get();
-      if (next && seen.insert(next).second) nodes.push_back(next);
-    }
-  }
-  return nodes;
-}
-
-std::vector<at::Tensor> leaves_of(const Nodes& nodes) {
-  std::vector<at::Tensor> leaves;
-  leaves.reserve(nodes.size());
-  for (torch::autograd::Node* node : nodes) {
-    if (!node->next_edges().empty()) continue;
-    auto* accumulator = dynamic_cast<torch::autograd::AccumulateGrad*>(node);
-    if (accumulator) leaves.push_back(accumulator->variable);
-  }
-  return leaves;
-}
 
 // Runs `receive` on results, now and at every replay.
 template <class Receive>
@@ -78,17 +48,18 @@ void backward(const at::Tensor& root, const at::Tensor& seed, bool retain_graph)
   FTORCH_REQUIRE(root.requires_grad(),
                  "the tensor has no autograd history: nothing that it was computed from has "
                  "requires_grad set, or the model's forward was called without requires_grad");
-  Nodes nodes = nodes_below(root);
-  auto leaves = root.is_leaf() ? std::vector{root} : leaves_of(nodes);
-  if (Recording::current() && std::ranges::any_of(nodes, has_hooks)) {
+  History history(root);
+  std::vector<at::Tensor> leaves = history.leaves();
+  if (Recording::current() && history.has_hooks()) {
     refuse_replay("differentiates through earlier work, or through a tensor with a hook");
   }
   std::vector<at::Tensor> earlier;
   earlier.reserve(leaves.size());
   for (const at::Tensor& leaf : leaves) earlier.push_back(std::exchange(leaf.mutable_grad(), {}));
   try {
-    if (can_run_directly(nodes)) {
-      run_directly(std::move(nodes), root, seed, retain_graph);
+    // A recording knows backward by the engine.
+    if (!Recording::current() && history.can_run_directly()) {
+      history.run_directly(seed, retain_graph);
     } else {
       root.backward(seed, retain_graph);
     }

@@ -12,7 +12,9 @@ using NodePointer = decltype(torch::autograd::Edge::function);
 template <class Derived, class Pointer = NodePointer, class... Arguments>
 Pointer make_node(Arguments&&... arguments) {
   if constexpr (std::is_same_v<Pointer, std::shared_ptr<torch::autograd::Node>>) {
-    return std::make_shared<Derived>(std::forward<Arguments>(arguments)...);
+    // deleteNode frees a long chain of nodes without recursion.
+    return {new Derived(std::forward<Arguments>(arguments)...),
+            [](Derived* node) { deleteNode(node); }};
   } else {
     return c10::make_intrusive<Derived>(std::forward<Arguments>(arguments)...);
   }

@@ -12,7 +12,9 @@ program soak
   type(torch_tensor) :: a, b, y, goal, prediction, loss, history(3)
   type(torch_model) :: net
   type(torch_optim) :: optimizer
+  type(torch_graph) :: graph
   type(state) :: now
+  logical :: replayed
   character(len=40) :: loop
   integer :: i, iterations, handles, resident
 
@@ -41,11 +43,11 @@ program soak
     case ("expression")
       y = a*b + f(a)
     case ("training")
-      call optimizer%zero_grad()
-      call torch_model_forward(net, a, prediction, requires_grad=.true.)
-      call torch_loss_mse(loss, prediction, goal)
-      call torch_tensor_backward(loss)
-      call optimizer%step()
+      call train()
+    case ("graph")
+      call graph%begin(replayed)
+      if (.not. replayed) call train()
+      call graph%end()
     case ("constructor")
       call torch_model_forward(net, [a*b], [goal])
     case ("copies")
@@ -60,6 +62,14 @@ program soak
   print *, torch_live_handles() - handles, resident_kilobytes() - resident
 
 contains
+
+  subroutine train()
+    call optimizer%zero_grad()
+    call torch_model_forward(net, a, prediction, requires_grad=.true.)
+    call torch_loss_mse(loss, prediction, goal)
+    call torch_tensor_backward(loss)
+    call optimizer%step()
+  end subroutine train
 
   type(torch_tensor) function f(x)
     type(torch_tensor), intent(in) :: x

@@ -20,11 +20,9 @@ def test_lifetime(case, references):
 
 
 # In `[a*b]` gfortran drops small records that fragment the heap. The tensors would take 190 MB.
-@pytest.mark.parametrize(
-    ("loop", "limit"),
-    [("expression", 2000), ("training", 2000), ("copies", 2000), ("constructor", 50_000)],
-)
-def test_long_loops_stay_flat(loop, limit, references):
+@pytest.mark.parametrize("loop", ["expression", "training", "graph", "copies", "constructor"])
+def test_long_loops_stay_flat(loop, references):
+    limit = 50_000 if loop == "constructor" else 2000
     handles, kilobytes = map(int, run(BUILD / "tests/soak", loop, cwd=references).stdout.split())
     assert handles == 0
     assert kilobytes < limit

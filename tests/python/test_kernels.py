@@ -104,6 +104,25 @@ def test_sums_joins_and_sections(kind, tmp_path):
         compare(traced(net, example, tmp_path), net, lambda like=example: torch.rand_like(like))
 
 
+@settings(max_examples=40, suppress_health_check=SHARED_FOLDER)
+@given(st.integers(1, 3), st.sampled_from(KINDS), st.booleans(), st.randoms())
+def test_convolutions(tmp_path, rank, kind, has_bias, random):
+    def choose(low, high):
+        return [random.randint(low, high) for _ in range(rank)]
+
+    channels, filters = random.choice([1, 3]), random.choice([1, 2, 7])
+    options = choose(1, 3), choose(0, 3), choose(1, 2)
+    convolve = getattr(functional, f"conv{rank}d")
+    net = Formula(
+        lambda x, w, b: convolve(x, w, b if has_bias else None, *options),
+        *((filters, channels, *choose(1, 3)), (filters,)),
+    ).to(kind)
+    example = torch.rand(2, channels, *choose(5, 9), dtype=kind)
+    if random.random() < 0.3:
+        example = example.transpose(0, -1).contiguous().transpose(0, -1)
+    compare(traced(net, example, tmp_path), net, lambda: torch.randn_like(example))
+
+
 def test_a_long_sum_keeps_its_accuracy(tmp_path):
     x = torch.rand(200_000)
     got = traced(Formula(torch.sum), x, tmp_path)(fo.from_torch(x))

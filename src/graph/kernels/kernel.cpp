@@ -6,8 +6,10 @@ namespace ftorch::graph {
 
 Kernel single_kernel(const Call& call) {
   if (Fusion fusion; fusion.add(call)) return fusion.compile([](int) { return false; });
-  if (Kernel kernel = sum_kernel(call)) return kernel;
-  return matmul_kernel(call);
+  for (const auto make : {sum_kernel, matmul_kernel, convolution_kernel}) {
+    if (Kernel kernel = make(call)) return kernel;
+  }
+  return {};
 }
 
 }  // namespace ftorch::graph

@@ -7,13 +7,14 @@
 
 namespace ftorch::graph {
 
-// Takes the address of each buffer, and writes to the call's result.
+// Takes the address of each buffer, and writes to the call's results.
 using Kernel = std::function<void(std::byte* const* buffers)>;
 
 // Each is empty if it has nothing for this call. The first tries all the others, and fusion.hpp.
 Kernel single_kernel(const Call& call);
 Kernel sum_kernel(const Call& call);
 Kernel matmul_kernel(const Call& call);
+Kernel convolution_kernel(const Call& call);
 
 // What the kernels share.
 
@@ -30,17 +31,19 @@ struct Address {
   }
 };
 
-// Calls make(Real{}) for the kind of the call's one result, if its tensors all have that kind.
+// Calls make(Real{}) if the call's tensors are all in buffers, and of one real kind.
 template <class Make>
-Kernel for_result_kind(const Call& call, Make make) {
-  if (call.results.size() != 1 || call.results[0].buffer == kNoBuffer) return {};
-  const at::ScalarType kind = call.results[0].kind;
-  for (const Argument& argument : call.arguments) {
-    if (argument.literal.isTensor() ||
-        (!argument.views.empty() && argument.views[0].kind != kind)) {
+Kernel for_real_kind(const Call& call, Make make) {
+  if (call.arguments[0].views.empty()) return {};
+  const at::ScalarType kind = call.arguments[0].views[0].kind;
+  const auto differs = [kind](const View& view) {
+    return view.buffer != kNoBuffer && view.kind != kind;
+  };
+  for (const auto& [form, views, literal] : call.arguments) {
+    if ((literal.isTensor() && literal.toTensor().defined()) || std::ranges::any_of(views, differs))
       return {};
-    }
   }
+  if (std::ranges::any_of(call.results, differs)) return {};
   if (kind == at::kFloat) return make(float{});
   return kind == at::kDouble ? make(double{}) : Kernel();
 }

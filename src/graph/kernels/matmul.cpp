@@ -172,7 +172,7 @@ Kernel matmul_kernel(const Call& call) {
   };
   if (has_start && !(is_one(3) && is_one(4))) return {};
   const View& out = call.results[0];
-  return for_result_kind(call, [&]<class Real>(Real) {
+  return for_real_kind(call, [&]<class Real>(Real) {
     return product_kernel<Real>(out, (has_start ? view(0) : View()).expanded(out.shape),
                                 view(has_start), view(has_start + 1));
   });

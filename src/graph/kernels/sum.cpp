@@ -68,7 +68,7 @@ Extents strides_to_sums(const View& in, const View& out, const c10::IValue& list
 
 Kernel sum_kernel(const Call& call) {
   if (call.name() != "sum" && call.name() != "mean") return {};
-  return for_result_kind(call, [&]<class Real>(Real) -> Kernel {
+  return for_real_kind(call, [&]<class Real>(Real) -> Kernel {
     const View &in = call.arguments[0].views[0], &out = call.results[0];
     if (in.shape.empty() || in.size() == 0 || in.size() > kMostElements) return {};
     const StridedLoop<2> loop(in.shape,
