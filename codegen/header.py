@@ -34,6 +34,28 @@ class Variable:
 
 
 @dataclass(frozen=True)
+class Argument:
+    """An argument of an operation or a loss: `sort name`, and `?` if it is optional.
+
+    | Sort | Takes |
+    |---|---|
+    | none given | A tensor |
+    | any | A tensor, a number or a plain array |
+    | either | The same, but one of the row's `either` and `mask` arguments is a tensor |
+    | mask | The same, with logicals in place of numbers |
+    | list | Tensors |
+    | int, ints, real, flag, kind | An integer, several, a number, a logical, a dtype |
+    """
+
+    name: str
+    sort: str
+    is_optional: bool
+
+
+_USUAL_ARGUMENTS = {"UNARY": "x", "BINARY": "either left, either right"}
+
+
+@dataclass(frozen=True)
 class Row:
     """A member of a regular family: `CONSTANT = n, /* spelling: details */`."""
 
@@ -49,6 +71,21 @@ class Row:
     @property
     def is_operator(self) -> bool:
         return not self.spelling.isidentifier()
+
+    @property
+    def arguments(self) -> list[Argument]:
+        """Those in parentheses at the start of the details, or else the family's usual ones."""
+        listed = re.match(r"\((.*?)\)", self.details)
+        text = listed[1] if listed else _USUAL_ARGUMENTS.get(self.constant.split("_")[1], "")
+        return [
+            Argument(name, sort or "tensor", bool(optional))
+            for sort, name, optional in re.findall(r"(?:(\w+) )?(\w+)(\?)?", text)
+        ]
+
+    @property
+    def meaning(self) -> str:
+        """The details without the arguments."""
+        return re.sub(r"^\(.*?\) ?", "", self.details)
 
     @property
     def options(self) -> list[tuple[str, bool]]:
@@ -96,3 +133,7 @@ def table(family: str) -> list[Row]:
         Row(constant, spelling, " ".join(details.split()))
         for constant, spelling, details in re.findall(row, _COMMENTED, flags=re.DOTALL)
     ]
+
+
+def operations() -> list[Row]:
+    return table("UNARY") + table("BINARY") + table("MAKE")

@@ -22,6 +22,10 @@ _DEVICE_CODES = {
     name: getattr(lib, f"FTORCH_{name.upper()}") for name in ("cpu", "cuda", "xpu", "mps")
 }
 _DEVICES = {code: name for name, code in _DEVICE_CODES.items()}
+_REDUCTION_CODES = {
+    name: getattr(lib, f"FTORCH_REDUCE_{name.upper()}")
+    for name in ("none", "mean", "sum", "batchmean")
+}
 
 
 def _choose(choices: dict[Any, int], key: object, name: str) -> int:
@@ -72,13 +76,8 @@ def to_scalar(value: float) -> Any:
     return ffi.new("ftorch_scalar*", {"real_value": float(value)})
 
 
-def to_reduction(reduction: str | None) -> Any:
-    if reduction is None:
-        return ffi.NULL
-    codes = {
-        name: getattr(lib, f"FTORCH_REDUCE_{name.upper()}") for name in ("none", "mean", "sum")
-    }
-    return ffi.new("int32_t*", _choose(codes, reduction, "reduction"))
+def to_reduction(reduction: str | None) -> int | None:
+    return None if reduction is None else _choose(_REDUCTION_CODES, reduction, "reduction")
 
 
 def to_text(text: str | os.PathLike[str]) -> bytes:

@@ -10,14 +10,17 @@ from numpy.typing import DTypeLike, NDArray
 from . import _bridge, _convert
 from ._abi import check, fetch, ffi, lib, text
 from ._convert import Device, Kind, to_device, to_dims, to_flag, to_kind
+from ._operands import Operand
 from ._operations import Operations
+
+Subscript = slice | Operand
 
 
 class Tensor(Operations):
     """A cell that holds a value. `Tensor()` is only declared: it takes whatever it is given."""
 
     __slots__ = ("_array",)
-    __array_ufunc__ = None  # `array * tensor` would otherwise drop the autograd history
+    __array_ufunc__ = None  # so that `array * tensor` comes here, and keeps the autograd history
 
     def __init__(self) -> None:
         self._slot = ffi.new(self._slot_type)
@@ -126,6 +129,22 @@ class Tensor(Operations):
     def delete(self) -> None:
         super().delete()
         self._array = None
+
+    def __getitem__(self, key: "Subscript | tuple[Subscript, ...]") -> "Tensor":
+        """A copy. Each dimension takes an integer, a slice or a vector of subscripts."""
+        keys, shape = key if isinstance(key, tuple) else (key,), self.shape
+        if len(keys) > len(shape):
+            raise IndexError(f"{len(keys)} subscripts are too many for the shape {shape}")
+        result = self
+        for dim, one in reversed(list(enumerate(keys))):
+            if isinstance(one, slice):
+                start, stop, step = one.indices(shape[dim])
+                last = stop - 1 if step > 0 else stop + 1
+                result = self._apply(lib.FTORCH_UNARY_SECTION, result, dim, start, last, step)
+            else:
+                index = range(shape[dim])[one] if isinstance(one, int | np.integer) else one
+                result = self._apply(lib.FTORCH_UNARY_TAKE, result, dim, index)
+        return result
 
     def __float__(self) -> float:
         return self.item()

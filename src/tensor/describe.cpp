@@ -4,6 +4,7 @@
 #include <c10/util/safe_numerics.h>
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <sstream>
 
@@ -56,6 +57,26 @@ at::IntArrayRef checked_shape(int32_t ndims, const int64_t* shape, int32_t shape
   FTORCH_REQUIRE(!c10::safe_multiplies_u64(extents, &elements) && elements < uint64_t{1} << 60,
                  "the shape ", extents, " has too many elements");
   return extents;
+}
+
+at::IntArrayRef checked_shape(at::IntArrayRef shape) {
+  const auto rank = static_cast<int32_t>(shape.size());
+  return checked_shape(rank, shape.data(), rank);
+}
+
+void require_broadcastable(at::IntArrayRef left, at::IntArrayRef right) {
+  for (auto x = left.rbegin(), y = right.rbegin(); x != left.rend() && y != right.rend();
+       ++x, ++y) {
+    FTORCH_REQUIRE(*x == *y || *x == 1 || *y == 1, "the shapes ", left, " and ", right,
+                   " do not broadcast");
+  }
+}
+
+at::Tensor reverse_dims(const at::Tensor& tensor) {
+  if (tensor.dim() < 2) return tensor;
+  at::DimVector dims(tensor.dim());
+  std::iota(dims.rbegin(), dims.rend(), 0);
+  return tensor.permute(dims);
 }
 
 bool same_ignoring_unit_dims(at::IntArrayRef left, at::IntArrayRef right) {

@@ -20,6 +20,11 @@ std::string format(const at::Tensor& tensor);
 
 // Fails unless `shape` has `ndims` extents, none of them negative.
 at::IntArrayRef checked_shape(int32_t ndims, const int64_t* shape, int32_t shape_count);
+at::IntArrayRef checked_shape(at::IntArrayRef shape);
+void require_broadcastable(at::IntArrayRef left, at::IntArrayRef right);
+
+// The view whose row-major order is the tensor's order of elements in Fortran.
+at::Tensor reverse_dims(const at::Tensor& tensor);
 
 bool same_ignoring_unit_dims(at::IntArrayRef left, at::IntArrayRef right);
 

@@ -181,7 +181,7 @@ def test_wrong_types_and_deleted_tensors():
     tensor = fo.ones(1)
     for mistake in (
         lambda: tensor + torch.ones(1),
-        lambda: np.ones(1) * tensor,
+        lambda: tensor * "2",
         lambda: tensor.assign(torch.ones(1)),
         lambda: fo.from_array([1.0]),
         lambda: copy.copy(tensor),
