@@ -35,7 +35,6 @@ class Checker {
         random_(cells_[0]->variable().device()) {}
 
   void run(const double* optional_tolerance, double& error) {
-    const c10::AutoGradMode grad_mode(true);
     const at::Tensor result = evaluate();
     FTORCH_REQUIRE(result.is_floating_point(), "the result must be real, not ", describe(result));
     Tensors variables;
@@ -67,6 +66,7 @@ class Checker {
   // With the same random numbers every time, as for dropout.
   at::Tensor evaluate() const {
     random_.restore();
+    const c10::AutoGradMode grad_mode(true);  // the function may take derivatives itself
     return function_();
   }
 
@@ -103,7 +103,7 @@ class Checker {
       };
       const auto weighted_result = [&](int sign) {
         cell.store(moved(sign), /*is_new=*/true);
-        return evaluate().to(at::kCPU, at::kDouble).mul(weights_);
+        return evaluate().detach().to(at::kCPU, at::kDouble).mul(weights_);
       };
       const at::Tensor above = weighted_result(1), below = weighted_result(-1),
                        span = moved(1).sub(moved(-1));

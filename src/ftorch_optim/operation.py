@@ -122,7 +122,7 @@ class Operation(Handle):
 def check_gradient(
     function: Callable[[], Tensor], parameters: Sequence[Tensor], *, tolerance: float | None = None
 ) -> float:
-    """Compare a function's gradient with finite differences. Return the relative error, or raise."""
+    """Compare the gradient with finite differences. Return the relative error, or raise."""
 
     def evaluate(call: Any) -> None:
         call.result = _hand_over(function())

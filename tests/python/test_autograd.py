@@ -1,8 +1,5 @@
 import numpy as np
 import pytest
-import torch
-from support import assert_close
-from torch.nn import functional
 
 import ftorch_optim as fo
 
@@ -64,41 +61,3 @@ def test_gradient_mistakes():
             mistake()
     w.zero_grad()
     assert w.grad.numpy().tolist() == [0, 0]
-
-
-@pytest.mark.parametrize("reduction", [None, "none", "mean", "sum"])
-@pytest.mark.parametrize(
-    ("name", "shape", "make_target"),
-    [
-        ("mse_loss", (4, 3), lambda: torch.randn(4, 3, dtype=torch.float64)),
-        ("mse_loss", (4, 3), lambda: torch.randn(4, 3)),
-        ("cross_entropy", (4, 3), lambda: torch.rand(4, 3, dtype=torch.float64).softmax(1)),
-        ("cross_entropy", (4, 3), lambda: torch.tensor([2, 0, -100, 1], dtype=torch.int32)),
-        ("cross_entropy", (2, 3, 5), lambda: torch.randint(3, (2, 5))),
-        ("cross_entropy", (3,), lambda: torch.tensor(1)),
-    ],
-)
-def test_losses_match_pytorch(name, shape, make_target, reduction):
-    x, target = torch.randn(shape, dtype=torch.float64, requires_grad=True), make_target()
-    converted = target.double() if target.is_floating_point() else target.long()
-    expected = getattr(functional, name)(x, converted, reduction=reduction or "mean")
-    loss = getattr(fo, name.removesuffix("_loss") + "_loss")
-    got = loss(fo.from_torch(x), fo.from_torch(target), reduction)
-    got.sum().backward()
-    assert_close(got, expected)
-    assert_close(x.grad, torch.autograd.grad(expected.sum(), x)[0])
-
-
-@pytest.mark.parametrize(
-    ("loss", "target", "message"),
-    [
-        (fo.mse_loss, np.ones(3), r"input has shape \[2, 3\], but the target has shape \[3\]"),
-        (fo.cross_entropy_loss, np.ones((2, 1)), r"target has shape \[2, 1\]"),
-        (fo.cross_entropy_loss, np.array([1, 3]), "index 3, but the classes are numbered 0 to 2"),
-        (fo.cross_entropy_loss, np.array([-1, 0]), "index -1"),
-        (fo.cross_entropy_loss, np.array([0, 0, 0]), r"indices must have shape \[2\]"),
-    ],
-)
-def test_losses_refuse_a_target_that_does_not_fit(loss, target, message):
-    with pytest.raises(fo.ArgumentError, match=message):
-        loss(fo.ones((2, 3)), fo.from_array(target))

@@ -3,6 +3,7 @@
 import ctypes
 import re
 
+import networks
 import numpy as np
 import pytest
 import torch
@@ -15,7 +16,8 @@ from ftorch_optim import derivatives, math, operation
 
 SHAPES = {"a": (2, 3), "b": (2, 3), "c": (3, 4), "s": (3, 3), "t": (2, 3, 4), "v": (3,)}
 PLAIN = {"p": (2, 3), "q": (6,)}
-TORCH_NAMES = vars(torch) | vars(torch.nn.functional)
+TORCH_NAMES = vars(torch) | vars(torch.nn.functional) | networks.IN_PYTORCH
+MIRROR_NAMES = vars(fo.loss) | vars(derivatives) | vars(math) | networks.IN_MIRROR
 
 
 def read_table():
@@ -58,7 +60,7 @@ def in_fortran(procedure, row, memory, *more):
 def in_mirror(row, memory):
     arrays = unpack(memory)
     leaves = {name: fo.from_array(arrays[name], requires_grad=True) for name in SHAPES}
-    return lambda: eval(TABLE[row][1], vars(math) | arrays | leaves), list(leaves.values())
+    return lambda: eval(TABLE[row][1], MIRROR_NAMES | arrays | leaves), list(leaves.values())
 
 
 @each_row
@@ -91,7 +93,8 @@ def test_values_and_gradients(row, memory):
 
 def test_the_table_has_every_function():
     expressions = " ".join(row[0] for row in TABLE)
-    assert [name for name in math.__all__ if not re.search(rf"\b{name}\(", expressions)] == []
+    names = [name.removesuffix("_loss") for name in math.__all__ + fo.loss.__all__]
+    assert [name for name in names if not re.search(rf"(\b|_){name}\(", expressions)] == []
 
 
 @pytest.mark.parametrize(

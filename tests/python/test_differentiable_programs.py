@@ -1,0 +1,33 @@
+"""Runs the Fortran tests and the examples of expressions, derivatives and user operations."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from support import BUILD, ROOT, run
+
+CASES = re.findall(r'case \("(\w+)"\)', (ROOT / "tests/programs/differentiable.f90").read_text())
+EXAMPLES = ["ode_calibration", "physics_informed", "solver_in_the_loop"]
+
+
+def peak_megabytes(*command, **options):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_maxrss / 1024
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_in_fortran(case, references):
+    assert run(BUILD / "tests/differentiable", case, cwd=references).returncode == 0
+
+
+def test_a_rollout_needs_memory_for_the_square_root_of_its_length():
+    base, whole, long = (
+        peak_megabytes(BUILD / "tests/differentiable", steps_and_length)
+        for steps_and_length in ("2,0", "1600,1600", "6400,0")
+    )
+    # The state is 32 kB, and a step saves two arrays like it.
+    assert whole - base > 1600 * 0.064 * 0.9
+    assert long - base < 80 * 0.032 * 10
