@@ -1,5 +1,5 @@
 !> A job with a limit on its length. Each run goes on from the last one's checkpoint, and the result
-!> is that of one unbroken run, bit for bit. The argument is the number of steps that a run may take.
+!> is that of one unbroken run, bit for bit. The argument limits the steps of a run.
 program job
   use, intrinsic :: iso_fortran_env, only: real64
   use ftorch, only: operator(*), operator(+), torch_checkpoint_load, torch_checkpoint_save, &
@@ -40,7 +40,8 @@ program job
   step = 0
   inquire (file=checkpoint, exist=is_resumed)
   if (is_resumed) then
-    call torch_checkpoint_load(checkpoint, optim=optimizer, scheduler=schedule, step=step, tree=state)
+    call torch_checkpoint_load(checkpoint, optim=optimizer, scheduler=schedule, step=step, &
+                               tree=state)
   end if
 
   do i = 1, min(allowed, total_steps - step)

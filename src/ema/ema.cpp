@@ -1,14 +1,41 @@
 #include "ema/ema.hpp"
 
 #include <ATen/ops/empty_like.h>
-#include <c10/core/GradMode.h>
 
 #include <algorithm>
 
 #include "optim/algorithm.hpp"
+#include "optim/host.hpp"
 #include "tensor/describe.hpp"
 
 namespace ftorch {
+namespace {
+
+template <class Real>
+void blend_on_host(const HostArray& average, const HostArray& value, Real gain) {
+  const StridedLoop<2> loop(average.shape(), {average.strides(), value.strides()});
+  const int64_t stride = loop.run_strides()[1];  // the average is dense
+  optim::in_parallel(loop.size(), [&](int64_t begin, int64_t end) {
+    loop.for_each_run(begin, end, [=, &average, &value](const auto& offsets, int64_t count) {
+      Real* to = static_cast<Real*>(average.data()) + offsets[0];
+      const Real* from = static_cast<const Real*>(value.data()) + offsets[1];
+      for (int64_t i = 0; i < count; ++i) to[i] += gain * (from[i * stride] - to[i]);
+    });
+  });
+}
+
+void blend(const at::Tensor& average, const Cell& parameter, double gain) {
+  const at::Tensor& variable = parameter.variable();
+  if (!optim::is_plain(variable) || variable.dtype() != average.dtype()) {
+    average.lerp_(value_of(parameter).to(average.scalar_type()), gain);
+    return;
+  }
+  const HostArray value = parameter.array() ? *parameter.array() : HostArray(variable);
+  average.scalar_type() == at::kDouble ? blend_on_host<double>(HostArray(average), value, gain)
+                                       : blend_on_host<float>(HostArray(average), value, gain);
+}
+
+}  // namespace
 
 Ema::Ema(const NamedCells& parameters, double decay) : Object(kType), decay_(decay) {
   optim::kFraction.require("decay", decay);
@@ -30,12 +57,9 @@ void Ema::update() {
                    "a parameter is now ", describe(variable), ", but its average is ",
                    describe(average));
   }
-  const c10::AutoGradMode no_grad(false);
   for (const Entry& entry : entries_) {
-    Loans::during([&](Loans& loans) {
-      const at::Tensor value = entry.parameter->read(loans).to(entry.average.scalar_type());
-      return updates_ == 0 ? entry.average.copy_(value) : entry.average.lerp_(value, 1 - decay_);
-    });
+    if (updates_ == 0) entry.average.copy_(value_of(*entry.parameter));
+    blend(entry.average, *entry.parameter, 1 - decay_);
   }
   ++updates_;
 }
@@ -78,7 +102,8 @@ void Ema::prepare_load(const Archive& archive, Changes& changes) {
       return at::empty_like(form).copy_(archive.get_like(c10::str("ema.", item, ".", i), form));
     };
     Entry& entry = entries_[i];
-    const at::Tensor kept = is_swapped ? load("set_aside", entry.parameter->variable()) : at::Tensor();
+    const at::Tensor kept =
+        is_swapped ? load("set_aside", entry.parameter->variable()) : at::Tensor();
     changes.add([&entry, kept, average = load("average", entry.average)] {
       entry.average = average;
       entry.set_aside = kept;

@@ -24,7 +24,16 @@ class DropIn(torch.optim.Optimizer):
     _core: Any = None
     _core_has_state = False
 
-    @property  # type: ignore[override]
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        """With fused=True the base class would promise to unscale the gradients itself."""
+        return False
+
+    @_step_supports_amp_scaling.setter
+    def _step_supports_amp_scaling(self, _: bool) -> None:
+        pass
+
+    @property
     def state(self) -> Any:
         if self._core_has_state:
             for parameter in self._parameters:

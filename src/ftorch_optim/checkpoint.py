@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import torch
 from typing_extensions import Unpack
 
-from ._abi import check, ffi, lib
+from ._abi import Handle, check, ffi, lib
 from ._convert import to_flag, to_text
 from .ema import EMA
 from .errors import HandleError
@@ -82,7 +82,12 @@ def _described(parts: Parts, step: int | None) -> Iterator[Any]:
         given["module"] = Tree(given.pop("model").state_dict(keep_vars=True))
     if "tree" in given:
         given["tree"] = Tree._of(given["tree"])
-    kinds = {"model": Model, "optim": Optimizer, "scheduler": Scheduler, "ema": EMA}
+    kinds: dict[str, type[Handle]] = {
+        "model": Model,
+        "optim": Optimizer,
+        "scheduler": Scheduler,
+        "ema": EMA,
+    }
     handles = {name: kinds.get(name, Tree)._unwrap(part) for name, part in given.items()}
     for name, handle in handles.items():
         if not handle:  # it would pass for an absent part

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,13 @@ class Tree(Handle):
         super().__init__()
         check(lib.ftorch_tree_from_tensors(self._slot, ffi.NULL, 0))
         self._arrays: dict[str, NDArray[Any]] = {}  # keeps bound memory alive
-        self._members = list(structure) if isinstance(structure, Iterator) else structure
-        if isinstance(self._members, _LEAVES):
-            self._members = [self._members]
+        if isinstance(structure, _LEAVES):
+            structure = [structure]
+        elif isinstance(structure, Iterable) and not isinstance(
+            structure, Mapping | tuple | torch.nn.Module | Tree | str
+        ):
+            structure = list(structure)
+        self._members = structure
         _map_leaves(self._members, self._add)
 
     def _add(self, name: str, leaf: Any) -> None:

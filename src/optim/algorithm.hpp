@@ -26,11 +26,14 @@ struct Counters {
 
 // One real32 or real64 parameter's share of the fused pass.
 struct HostUpdate {
+  HostUpdate(c10::IntArrayRef shape, const std::array<c10::IntArrayRef, 3>& strides)
+      : loop(shape, strides) {}
+
   StridedLoop<3> loop;  // state, parameter, gradient
-  std::array<void*, kMostStates> states;
-  void* parameter;
-  const void* gradient;
-  bool is_double;
+  std::array<void*, kMostStates> states{};
+  void* parameter = nullptr;
+  const void* gradient = nullptr;
+  bool is_double = false;
   Counters counters;
 };
 
@@ -49,6 +52,10 @@ struct Algorithm : Hyperparameters {
   }
 
   virtual StateNames state_names(const at::Tensor& variable) const = 0;
+  // Also those that other options would use. State outlasts a change of options.
+  virtual StateNames possible_names(const at::Tensor& variable) const {
+    return state_names(variable);
+  }
   // The first value of a slot. `zeros` has the variable's shape and the working kind.
   virtual at::Tensor new_state(size_t, at::Tensor zeros) const { return zeros; }
   virtual ScalarNames scalar_names() const { return {}; }

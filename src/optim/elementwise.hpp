@@ -110,6 +110,9 @@ class Elementwise final : public Rule {
   }
 
   StateNames state_names(const at::Tensor&) const override { return Rule::names(this->variant()); }
+  StateNames possible_names(const at::Tensor&) const override {
+    return Rule::names(Rule::kVariants - 1);
+  }
 
   void update_on_host(std::span<const HostUpdate> updates, int64_t begin,
                       int64_t end) const override {

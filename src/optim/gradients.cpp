@@ -1,6 +1,5 @@
 #include "optim/gradients.hpp"
 
-#include <ATen/Parallel.h>
 #include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
@@ -11,6 +10,7 @@
 
 #include "core/simd.hpp"
 #include "optim/algorithm.hpp"
+#include "optim/host.hpp"
 
 namespace ftorch::optim {
 namespace {
@@ -63,18 +63,27 @@ void for_each_gradient(const Optimizer& optimizer, Visit visit) {
   }
 }
 
+// PyTorch code can give two parameters the same gradient.
+bool has_shared_gradients(const Optimizer& optimizer) {
+  c10::SmallVector<const void*, 64> addresses;
+  for_each_gradient(optimizer, [&](const at::Tensor& gradient) {
+    if (is_dense_on_host(gradient)) addresses.push_back(gradient.const_data_ptr());
+  });
+  std::ranges::sort(addresses);
+  return std::ranges::adjacent_find(addresses) != addresses.end();
+}
+
 // Replaces each element x of every gradient with formula(x), on scalars or on a tensor.
 template <class Formula>
 void transform_gradients(const Optimizer& optimizer, Formula formula) {
+  const bool are_shared = has_shared_gradients(optimizer);
   for_each_gradient(optimizer, [&](at::Tensor& gradient) {
-    if (!is_dense_on_host(gradient)) {
+    if (are_shared || !is_dense_on_host(gradient)) {
       gradient = formula(gradient.to_dense());
       return;
     }
-    // PyTorch code can give two parameters the same gradient.
-    if (gradient.use_count() > 1 || gradient.storage().use_count() > 1) gradient = gradient.clone();
     with_elements(gradient, [&](auto* elements, int64_t count) {
-      at::parallel_for(0, count, kGrain, [&](int64_t begin, int64_t end) {
+      in_parallel(count, [&](int64_t begin, int64_t end) {
         std::transform(elements + begin, elements + end, elements + begin, formula);
       });
     });
@@ -117,9 +126,8 @@ bool is_finite(const at::Tensor& gradient) {
   if (!is_dense_on_host(gradient)) return gradient.to_dense().isfinite().all().item<bool>();
   return with_elements(gradient, []<class Real>(const Real* elements, int64_t count) {
     static const auto widest = simd::widest<&are_finite<Real>>();
-    if (count <= kGrain) return widest(elements, count);
     std::atomic<bool> finite = true;
-    at::parallel_for(0, count, kGrain, [&](int64_t begin, int64_t end) {
+    in_parallel(count, [&](int64_t begin, int64_t end) {
       if (!widest(elements + begin, end - begin)) finite = false;
     });
     return finite.load();

@@ -5,16 +5,6 @@
 
 namespace ftorch::optim {
 
-// Elements worth waking a thread for.
-constexpr int64_t kGrain = 1 << 15;
-
-// Real32 or real64 elements that lie in host memory as they read.
-inline bool is_plain(const at::Tensor& tensor) {
-  return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_neg() &&
-         !tensor._is_zerotensor() &&
-         (tensor.scalar_type() == at::kFloat || tensor.scalar_type() == at::kDouble);
-}
-
 bool is_finite(const at::Tensor& gradient);
 
 constexpr double kEuclidean = 2;

@@ -11,6 +11,7 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/abs.h>
+#include <ATen/ops/sign.h>
 #include <ATen/ops/sqrt.h>
 #include <ATen/ops/where.h>
 
@@ -65,7 +66,7 @@ struct Decaying {
   }
 };
 
-using std::abs, std::sqrt;  // at:: has the same for tensors
+using std::abs, std::sqrt;  // for tensors, at:: has these and sign
 
 // NaN if either is, as in PyTorch.
 template <std::floating_point Real>
@@ -74,6 +75,12 @@ Real larger(Real x, Real y) {
 }
 inline at::Tensor larger(const at::Tensor& x, const at::Tensor& y) {
   return x.maximum(y);
+}
+
+// In a form that GCC vectorizes.
+template <std::floating_point Real>
+Real sign(Real x) {
+  return x == 0 ? x : std::copysign(Real{1}, x);
 }
 
 template <std::floating_point Real>

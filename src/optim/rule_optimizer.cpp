@@ -1,11 +1,11 @@
 #include "optim/rule_optimizer.hpp"
 
-#include <ATen/Parallel.h>
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
 
 #include "optim/gradients.hpp"
+#include "optim/host.hpp"
 
 namespace ftorch::optim {
 namespace {
@@ -99,7 +99,7 @@ void RuleOptimizer::queue_on_host(size_t position) {
   const StateTensors& states = states_[position].tensors;
   const at::IntArrayRef state_strides = states[0].defined() ? states[0].strides() : strides;
   HostUpdate& update = host_updates_.emplace_back(
-      StridedLoop<3>(variable.sizes(), {state_strides, strides, gradient.strides()}));
+      variable.sizes(), std::array{state_strides, strides, gradient.strides()});
   for (size_t slot = 0; slot < kMostStates; ++slot) {
     if (states[slot].defined()) update.states[slot] = states[slot].mutable_data_ptr();
   }
@@ -116,10 +116,9 @@ void RuleOptimizer::run_on_host() const {
     const std::span updates(std::exchange(next, next + host_counts_[index]), host_counts_[index]);
     int64_t total = 0;
     for (const HostUpdate& update : updates) total += update.loop.size();
-    const auto run = [&](int64_t begin, int64_t end) {
+    in_parallel(total, [&](int64_t begin, int64_t end) {
       static_cast<const Algorithm&>(group(index)).update_on_host(updates, begin, end);
-    };
-    total <= kGrain ? run(0, total) : at::parallel_for(0, total, kGrain, run);
+    });
   }
 }
 
@@ -160,7 +159,7 @@ void RuleOptimizer::set_state(const Cell& parameter, std::string_view name,
   const size_t position = position_of(parameter);
   const Algorithm& algorithm = algorithm_of(entries_[position]);
   State state = states_[position];
-  state.prepare(algorithm, parameter.variable());
+  state.prepare(algorithm, parameter.variable(), name);
   state.set(algorithm, parameter.variable(), name, value);
   states_[position] = std::move(state);
 }
@@ -184,11 +183,12 @@ void RuleOptimizer::prepare_load_state(const Archive& archive,
   std::vector<State> loaded(entries_.size());
   for (size_t position = 0; position < entries_.size(); ++position) {
     const std::string prefix = state_prefix(position);
-    if (archive.names_below(prefix).empty()) continue;
     const auto& algorithm = static_cast<const Algorithm&>(*groups[entries_[position].group]);
     const at::Tensor& variable = entries_[position].parameter->variable();
     State& state = loaded[position];
-    state.prepare(algorithm, variable);
+    for (const std::string& name : archive.names_below(prefix)) {
+      state.prepare(algorithm, variable, name);
+    }
     for (const std::string& name : state.names(algorithm, variable)) {
       state.set(algorithm, variable, name,
                 archive.get_like(prefix + name, state.get(algorithm, variable, name)));

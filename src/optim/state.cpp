@@ -21,7 +21,7 @@ std::optional<size_t> slot_of(const std::array<const char*, kCount>& names, std:
 
 }  // namespace
 
-void State::prepare(const Algorithm& algorithm, const at::Tensor& variable) {
+void State::prepare(const Algorithm& algorithm, const at::Tensor& variable, std::string_view also) {
   if (!form_) {
     algorithm.check_parameter(variable);
     form_ = {Extents(variable.sizes()), working_kind(variable), variable.device()};
@@ -33,8 +33,10 @@ void State::prepare(const Algorithm& algorithm, const at::Tensor& variable) {
                  "a parameter is now ", describe(variable), ", but its state is ",
                  describe(form_->kind), " ", at::IntArrayRef(form_->shape), " on ", form_->device);
   const StateNames in_use = algorithm.state_names(variable);
+  const auto extra =
+      also.empty() ? std::nullopt : slot_of(algorithm.possible_names(variable), also);
   for (size_t slot = 0; slot < kMostStates; ++slot) {
-    if (!in_use[slot] || tensors[slot].defined()) continue;
+    if (tensors[slot].defined() || !(in_use[slot] || slot == extra)) continue;
     const bool follows_first = tensors[0].defined() && tensors[0].sizes() == variable.sizes();
     tensors[slot] = algorithm.new_state(
         slot, at::zeros_like(follows_first ? tensors[0] : variable, form_->kind));
@@ -48,9 +50,8 @@ std::vector<std::string> State::names(const Algorithm& algorithm,
   for (const char* name : algorithm.scalar_names()) {
     if (name) found.push_back(name);
   }
-  const StateNames in_use = algorithm.state_names(variable);
   for (size_t slot = 0; slot < kMostStates; ++slot) {
-    if (in_use[slot] && tensors[slot].defined()) found.push_back(in_use[slot]);
+    if (tensors[slot].defined()) found.push_back(algorithm.possible_names(variable)[slot]);
   }
   return found;
 }
@@ -61,8 +62,8 @@ at::Tensor State::get(const Algorithm& algorithm, const at::Tensor& variable,
   if (const auto slot = slot_of(algorithm.scalar_names(), name)) {
     return at::scalar_tensor(counters.scalars[*slot], at::kDouble);
   }
-  const auto slot = slot_of(algorithm.state_names(variable), name);
-  FTORCH_REQUIRE(slot, "there is no state named '", name,
+  const auto slot = slot_of(algorithm.possible_names(variable), name);
+  FTORCH_REQUIRE(slot && tensors[*slot].defined(), "there is no state named '", name,
                  "'; with its options, this optimizer has ",
                  c10::Join(", ", names(algorithm, variable)));
   return tensors[*slot];
@@ -82,7 +83,7 @@ void State::set(const Algorithm& algorithm, const at::Tensor& variable, std::str
     kFinite.require(name, given.item<double>());
     counters.scalars[*slot] = given.item<double>();
   } else {
-    tensors[*slot_of(algorithm.state_names(variable), name)] = at::empty_like(old).copy_(given);
+    tensors[*slot_of(algorithm.possible_names(variable), name)] = at::empty_like(old).copy_(given);
   }
 }
 

@@ -11,8 +11,8 @@ namespace ftorch::optim {
 
 class State {
  public:
-  // Gives first values to whatever the algorithm needs and the state lacks.
-  void prepare(const Algorithm& algorithm, const at::Tensor& variable);
+  // Gives first values to whatever the algorithm needs and the state lacks, and to `also`.
+  void prepare(const Algorithm& algorithm, const at::Tensor& variable, std::string_view also = {});
 
   // The items that it has so far.
   std::vector<std::string> names(const Algorithm& algorithm, const at::Tensor& variable) const;

@@ -1,12 +1,13 @@
 #include "tree/tree.hpp"
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/ones_like.h>
 #include <ATen/ops/zeros_like.h>
-#include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
 #include <unordered_set>
 
+#include "derivatives/history.hpp"
 #include "model/model.hpp"
 #include "tensor/describe.hpp"
 #include "tree/changes.hpp"
@@ -130,19 +131,19 @@ NamedCells Tree::gradients_of(const at::Tensor& loss) const {
     if (leaf.cell->variable().requires_grad()) inputs.push_back(leaf.cell->variable());
   }
   FTORCH_REQUIRE(!inputs.empty(), "no tensor in the tree has requires_grad set");
-  const auto found = torch::autograd::grad({loss}, inputs, {}, /*retain_graph=*/false,
-                                           /*create_graph=*/false, /*allow_unused=*/true);
+  const Tensors found = gradients({loss}, inputs, {at::ones_like(loss)}, /*create_graph=*/false,
+                                  /*retain_graph=*/false);
   Cell::end_history_epoch();
   FTORCH_REQUIRE(std::ranges::any_of(found, &at::Tensor::defined),
                  "the loss was not computed from any tensor in the tree");
-  NamedCells gradients;
+  NamedCells named;
   auto next = found.begin();
   for (const auto& [name, cell] : leaves_) {
     const at::Tensor gradient = at::zeros_like(cell->variable());
-    if (cell->variable().requires_grad() && next++->defined()) gradient.copy_(next[-1].to_dense());
-    gradients.push_back({name, std::make_shared<Cell>(gradient)});
+    if (cell->variable().requires_grad() && next++->defined()) gradient.copy_(next[-1]);
+    named.push_back({name, std::make_shared<Cell>(gradient)});
   }
-  return gradients;
+  return named;
 }
 
 void Tree::assign(const NamedCells& source) const {

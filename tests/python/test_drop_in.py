@@ -56,6 +56,17 @@ def test_changes_between_steps_are_followed():
     assert_same_training(train)
 
 
+def test_a_gradient_scaler_unscales_for_it():
+    def train(library):
+        module, scaler = network(), torch.amp.GradScaler("cpu")
+        optimizer = library.SGD(module.parameters(), fused=library is drop_in)
+        scaler.scale(module(torch.randn(4, 3)).square().sum()).backward()
+        scaler.step(optimizer)
+        return module
+
+    assert_same_training(train)
+
+
 def test_lbfgs_goes_on_from_step_to_step():
     matrix, goal = torch.randn(30, 8, dtype=torch.float64), torch.randn(30, dtype=torch.float64)
     x = torch.zeros(8, dtype=torch.float64, requires_grad=True)

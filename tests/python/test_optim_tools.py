@@ -59,13 +59,16 @@ def test_schedules_combine_with_each_other_and_with_a_set_rate():
     step_twins(ours, theirs, *optimizers, *schedulers)
 
 
-def test_momentum_switched_on_later():
+def test_momentum_switched_on_and_off():
     ours, theirs = twins(3)
     optimizer, reference = fo.SGD(ours, dampening=0.5), torch.optim.SGD(theirs, dampening=0.5)
     step_twins(ours, theirs, optimizer, reference)
-    optimizer.set_option("momentum", 0.9)
-    reference.param_groups[0]["momentum"] = 0.9
-    step_twins(ours, theirs, optimizer, reference)
+    for momentum in (0.9, 0, 0.5):
+        saved, optimizer = fo.checkpoint.to_bytes(optim=optimizer), fo.SGD(dict(a=ours[0]).values())
+        fo.checkpoint.load(saved, optim=optimizer)
+        optimizer.set_option("momentum", momentum)
+        reference.param_groups[0]["momentum"] = momentum
+        step_twins(ours, theirs, optimizer, reference)
 
 
 @pytest.mark.parametrize("name", ["Adafactor", "Adam"])
@@ -263,6 +266,33 @@ def test_real32_bounds_round_inwards():
     assert 0.7 <= float(array[0]) < 0.7000001
     assert 0.0999999 < float(array[1]) <= 0.1
     assert array[2] == np.float32(0.1)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_moving_average_of_a_section(dtype):
+    array = np.zeros((6, 5), dtype)[::-2].T
+    w = fo.from_array(array)
+    average = fo.EMA(w, 0.75)
+    average.update()
+    array[:] = np.arange(15).reshape(5, 3)
+    average.update()
+    assert average.get(w).numpy().tolist() == (array / 4).tolist()
+
+
+def test_replayed_clipping_of_gradients_that_are_one_value():
+    a, b = (fo.zeros(4, np.float64, requires_grad=True) for _ in range(2))
+    optimizer, graph = fo.SGD([a, b], 1.0), fo.Graph()
+
+    @graph
+    def step():
+        optimizer.zero_grad()
+        (a + b).sum().backward()
+        optimizer.scale_gradients(0.5)
+        optimizer.step()
+
+    for _ in range(20):
+        step()
+    assert (graph.path, a.numpy().tolist(), b.numpy().tolist()) == ("replay", [-10] * 4, [-10] * 4)
 
 
 def test_moving_average():

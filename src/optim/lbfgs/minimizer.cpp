@@ -141,7 +141,7 @@ double Minimizer::least_change(const Problem& problem) const {
 void Minimizer::begin_search(const Problem& problem) {
   const auto& [x, gradient, loss] = origin_;
   const Vector is_free = free_elements(problem, origin_);
-  if (largest_free(gradient, is_free) <= problem.options.tolerance_grad * gradient_scale_) {
+  if (!(largest_free(gradient, is_free) > problem.options.tolerance_grad * gradient_scale_)) {
     finish_ = kGradient;
     return;
   }

@@ -52,7 +52,7 @@ struct Rprop : Rule {
       size = choose(size > least, size, least);
       size = choose(size < most, size, most);
       previous = choose(agreement >= 0, g, 0);
-      p = choose(previous > 0, p - size, choose(previous < 0, p + size, p));
+      p = p - sign(previous) * size;
     }
   };
 };
