@@ -9,7 +9,7 @@
 #include <c10/util/accumulate.h>
 
 #include "core/guard.hpp"
-#include "derivatives/history.hpp"
+#include "derivatives/gradients.hpp"
 #include "operations/formulas.hpp"
 #include "tensor/describe.hpp"
 

@@ -3,7 +3,7 @@
 #include <c10/core/GradMode.h>
 
 #include "core/guard.hpp"
-#include "derivatives/history.hpp"
+#include "derivatives/gradients.hpp"
 #include "ftorch/derivatives.h"
 #include "model/model.hpp"
 #include "operations/operands.hpp"

@@ -123,6 +123,7 @@ Tensors checkpointed(const Segment& segment, const Tensors& start) {
   const RandomState random(device);
   const std::vector<size_t> needs_gradient = with_history(start);
   const Run run(segment, start, needs_gradient);
+  if (random.has_moved()) refuse_replay("draws random numbers in a checkpointed rollout");
   const Edges start_edges = edges_of(start);
   Edges edges;
   run.for_each_exit([&](Edge& edge, size_t number) {
@@ -164,7 +165,7 @@ ftorch_status ftorch_rollout(ftorch_tensor state[], int32_t count, const ftorch_
                      "it to a work variable");
     }
     if (steps == 0) return;
-    if (CallRecorder::current || !c10::GradMode::is_enabled()) {
+    if (!c10::GradMode::is_enabled()) {
       values = Segment{routine, 0, steps}.advance(std::move(values));
     } else {
       for (int64_t first = 0; first < steps; first += length) {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "derivatives/history.hpp"
+#include "derivatives/gradients.hpp"
 #include "ftorch/derivatives.h"
 
 namespace ftorch {

@@ -3,12 +3,13 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 from support import BUILD, ROOT, run
 
 CASES = re.findall(r'case \("(\w+)"\)', (ROOT / "tests/programs/differentiable.f90").read_text())
-EXAMPLES = ["ode_calibration", "physics_informed", "solver_in_the_loop"]
+EXAMPLES = {"ode_calibration": 1e-4, "physics_informed": 1e-2, "solver_in_the_loop": 0.2}
 
 
 def peak_megabytes(*command, **options):
@@ -31,3 +32,16 @@ def test_a_rollout_needs_memory_for_the_square_root_of_its_length():
     # The state is 32 kB, and a step saves two arrays like it.
     assert whole - base > 1600 * 0.064 * 0.9
     assert long - base < 80 * 0.032 * 10
+
+
+@pytest.mark.parametrize(("example", "most_error"), EXAMPLES.items())
+def test_examples_match_pytorch_and_keep_their_memory_flat(example, most_error, tmp_path):
+    program, plot = BUILD / "examples" / example, tmp_path / "plot.png"
+    printed = run(sys.executable, ROOT / f"examples/{example}/{example}.py", program, plot).stdout
+    path, difference, error = (line.split(": ")[1] for line in printed.splitlines())
+    assert path == "replay"
+    assert float(difference) < 1e-10
+    assert float(error) < most_error
+    assert plot.read_bytes().startswith(b"\x89PNG")
+    short, long = (peak_megabytes(program, count, cwd=tmp_path) for count in ("1000", "100000"))
+    assert long - short < 2

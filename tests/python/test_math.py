@@ -29,6 +29,8 @@ def read_table():
 
 
 TABLE = list(read_table())
+# Plain arrays, of values or of subscripts, and a seed of its own.
+UNREPLAYABLE = r"\b[pq]\b|(cshift\(a|take\(c, 2|gather\(a, .), (\[|reshape)|seed="
 each_row = pytest.mark.parametrize("row", range(len(TABLE)), ids=[row[0] for row in TABLE])
 
 
@@ -49,12 +51,13 @@ def memory():
 
 
 def in_fortran(procedure, row, memory, *more):
+    """The value, and what the procedure returned."""
     values, extents = np.zeros(100), np.zeros(3, np.int32)
-    torch.manual_seed(0)
-    driver = ctypes.CDLL(BUILD / "tests/libexpression_driver.so")
-    getattr(driver, procedure)(row, *(array.ctypes for array in (memory, values, extents, *more)))
+    call = getattr(ctypes.CDLL(BUILD / "tests/libexpression_driver.so"), procedure)
+    call.restype = ctypes.c_bool
+    returned = call(row, memory.ctypes, values.ctypes, extents.ctypes, *more)
     shape = extents[extents > 0]
-    return values[: shape.prod()].reshape(shape, order="F")
+    return values[: shape.prod()].reshape(shape, order="F"), returned
 
 
 def in_mirror(row, memory):
@@ -74,9 +77,9 @@ def test_values_and_gradients(row, memory):
         expected.sin().sum(), [variables[name] for name in SHAPES], materialize_grads=True
     )
     fortran_slopes = np.zeros_like(memory)
-    assert_close(in_fortran("with_tensors", row, memory, fortran_slopes), expected)
+    assert_close(in_fortran("with_tensors", row, memory, fortran_slopes.ctypes, 1)[0], expected)
     if TABLE[row][3]:
-        assert_close(in_fortran("with_arrays", row, memory), expected)
+        assert_close(in_fortran("with_arrays", row, memory)[0], expected)
 
     evaluate, leaves = in_mirror(row, memory)
     torch.manual_seed(0)
@@ -89,6 +92,16 @@ def test_values_and_gradients(row, memory):
     if "detach" not in TABLE[row][0]:
         used = [leaf for leaf, slope in zip(leaves, slopes, strict=True) if slope.any()]
         assert operation.check_gradient(evaluate, used) < 1e-6
+
+
+@each_row
+def test_replays_match_eager_runs(row, memory):
+    slopes = np.zeros((2, len(memory)))
+    expected, _ = in_fortran("with_tensors", row, memory, slopes[0].ctypes, 1)
+    got, replayed = in_fortran("with_tensors", row, memory, slopes[1].ctypes, 5)
+    assert_close(got, expected)
+    assert_close(slopes[1], slopes[0])
+    assert replayed != bool(re.search(UNREPLAYABLE, TABLE[row][0]))
 
 
 def test_the_table_has_every_function():

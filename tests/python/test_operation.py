@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_close
+from test_graph import bound, compare, refill
 from torch import nn
 
 import ftorch_optim as fo
@@ -125,7 +126,7 @@ def test_the_check_names_the_element():
     x = fo.from_array(np.array([[1.0, 2.0], [3.0, 4.0]]), requires_grad=True)
     with pytest.raises(fo.ArgumentError, match="1st parameter, at its 3rd element"):
         check_gradient(lambda: x.sum() + x[0, 1].detach(), [x])
-    with pytest.raises(fo.ArgumentError, match="relative -?nan"):
+    with pytest.raises(fo.ArgumentError, match=r"relative -?nan"):
         check_gradient(lambda: math.sqrt(x - 1), [x])
     assert x.numpy().tolist() == [[1, 2], [3, 4]]
 
@@ -207,3 +208,44 @@ def test_a_rollout_refuses_what_would_give_wrong_gradients():
         rollout(u, step, -1)
     with fo.SGD([w]), pytest.raises(fo.ArgumentError, match="assign it to a work variable"):
         rollout(w, step, 1)
+
+
+@pytest.mark.parametrize(
+    ("p", "path"), [(0.0, "replay"), (0.3, "draws random numbers in a checkpointed rollout")]
+)
+def test_operations_and_rollouts_replay(p, path):
+    def make(random):
+        (starts, start), (rates, rate) = bound(random, 3), bound(random, 3, requires_grad=True)
+        optimizer, solver, u = fo.SGD([rate], learning_rate=0.1), exponential(), fo.zeros(3, float)
+
+        def body():
+            optimizer.zero_grad()
+            rollout(u.assign(start), lambda n, u: math.dropout(solver(-rate * u), p) + n / 9, 7)
+            u.sum().backward()
+            optimizer.step()
+
+        def between(_):
+            refill(random, starts)
+            return rates, u
+
+        return body, between
+
+    compare(make, path)
+
+
+def test_an_error_comes_back_from_a_replay():
+    def checked_root(x):
+        if x.min() < 0:
+            raise ArithmeticError("a negative depth")
+        return np.sqrt(x)
+
+    depths, graph = np.ones(2), fo.Graph()
+    x, root = fo.from_array(depths), Operation(checked_root, np.sqrt)
+    step = graph(lambda: 2 * root(x))
+    for depth in range(4):
+        depths[:] = depth**2
+        assert step().numpy().tolist() == [2 * depth] * 2
+    assert graph.path == "replay"
+    depths[1] = -1
+    with pytest.raises(fo.FTorchError, match="a negative depth"):
+        step()

@@ -1,4 +1,4 @@
-#include "derivatives/history.hpp"
+#include "derivatives/gradients.hpp"
 
 #include <ATen/Context.h>
 #include <ATen/Dispatch.h>
@@ -10,6 +10,8 @@
 #include <limits>
 
 #include "core/error.hpp"
+#include "graph/node.hpp"
+#include "tensor/host_array.hpp"
 
 namespace ftorch {
 namespace {
@@ -64,19 +66,6 @@ class AdjointNode final : public Node {
   std::vector<torch::autograd::SavedVariable> saved_;
 };
 
-// Edges hold a shared_ptr or an intrusive_ptr, depending on the release.
-template <class Derived, class Pointer = decltype(torch::autograd::Edge::function),
-          class... Arguments>
-Pointer make_node(Arguments&&... arguments) {
-  if constexpr (std::is_same_v<Pointer, std::shared_ptr<Node>>) {
-    // This deleter frees a long history without recursion.
-    return {new Derived(std::forward<Arguments>(arguments)...),
-            [](Derived* node) { deleteNode(node); }};
-  } else {
-    return c10::make_intrusive<Derived>(std::forward<Arguments>(arguments)...);
-  }
-}
-
 }  // namespace
 
 Tensors gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& seeds,
@@ -114,7 +103,8 @@ Edges edges_of(const Tensors& tensors) {
 
 void set_adjoint(const Tensors& results, Edges edges, const Tensors& saved, Adjoint adjoint,
                  const char* what) {
-  const auto node = make_node<AdjointNode>(std::move(edges), saved, std::move(adjoint), what);
+  const auto node =
+      graph::make_node<AdjointNode>(std::move(edges), saved, std::move(adjoint), what);
   for (at::Tensor result : results) torch::autograd::create_gradient_edge(result, node);
 }
 
@@ -134,7 +124,10 @@ double epsilon_of(at::ScalarType kind) {
 }
 
 bool differ_beyond_rounding(const at::Tensor& found, const at::Tensor& expected) {
-  if (found.sizes() != expected.sizes()) return true;
+  if (found.sizes() != expected.sizes() || found.dtype() != expected.dtype()) return true;
+  // Without ATen, since a recording refuses calls that read values.
+  if (found.is_cpu() && !found.is_complex() && HostArray(found).has_same_bits(expected))
+    return false;
   if (!expected.is_floating_point() || expected.numel() == 0) return !found.equal(expected);
   const c10::AutoGradMode no_grad(false);
   const double tolerance = std::sqrt(epsilon_of(expected.scalar_type()));
@@ -156,7 +149,7 @@ void RandomState::restore() const {
 }
 
 bool RandomState::has_moved() const {
-  return !current().equal(state_);
+  return !HostArray(state_).has_same_bits(current());
 }
 
 }  // namespace ftorch
