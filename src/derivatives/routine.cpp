@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/interceptor.hpp"
 #include "operations/operands.hpp"
 
 namespace ftorch {
@@ -14,6 +15,9 @@ Routine::~Routine() {
 
 void Routine::run(ftorch_call& call) const {
   FTORCH_REQUIRE(given_.run != nullptr, role_, " is a null pointer");
+  // To a recording, the routine is code of the user's like the body around it.
+  std::optional<graph::Interceptor::Scope> unseen;
+  if (CallRecorder::current) unseen.emplace(nullptr);
   given_.run(given_.context, &call);
   call.error[sizeof call.error - 1] = '\0';
   if (call.error[0] != '\0') fail(FTORCH_TORCH_ERROR, role_, " failed: ", std::string(call.error));

@@ -1,8 +1,6 @@
 """Runs the Fortran tests and the examples of expressions, derivatives and user operations."""
 
-import os
 import re
-import subprocess
 import sys
 
 import pytest
@@ -13,10 +11,13 @@ EXAMPLES = {"ode_calibration": 1e-4, "physics_informed": 1e-2, "solver_in_the_lo
 
 
 def peak_megabytes(*command, **options):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss / 1024
+    """Through a small launcher, because a child's peak starts at the size of its parent."""
+    launcher = (
+        "import resource, subprocess, sys\n"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    return float(run(sys.executable, "-c", launcher, *command, **options).stdout)
 
 
 @pytest.mark.parametrize("case", CASES)

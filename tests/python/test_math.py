@@ -29,8 +29,8 @@ def read_table():
 
 
 TABLE = list(read_table())
-# Plain arrays, of values or of subscripts, and a seed of its own.
-UNREPLAYABLE = r"\b[pq]\b|(cshift\(a|take\(c, 2|gather\(a, .), (\[|reshape)|seed="
+# Plain arrays, of values or of subscripts, a seed of its own, and a gradient that reads values.
+UNREPLAYABLE = r"\b[pq]\b|(cshift\(a|take\(c, 2|gather\(a, .), (\[|reshape)|seed=|cumprod"
 each_row = pytest.mark.parametrize("row", range(len(TABLE)), ids=[row[0] for row in TABLE])
 
 
