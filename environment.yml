@@ -14,19 +14,22 @@ dependencies:
   - fypp
   - cffi
   - pybind11
+  - nlohmann_json
   - numpy
   - matplotlib-base
   - scikit-build-core
   - pfunit
+  - mpich
+  - mpi4py
   - pytest
   - hypothesis
   - scipy
   - safetensors
-  - expecttest
   - ruff=0.16
   - mypy=1.20
   - clang-format=22
   - pip
   - pip:
+      - expecttest
       - fortitude-lint==0.10.*
       - types-cffi

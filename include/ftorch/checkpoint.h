@@ -23,12 +23,14 @@ typedef struct {
 /* Replaces the file at `path` in one step, once the new content is on disk. */
 ftorch_status ftorch_checkpoint_save(const char* path, const ftorch_checkpoint_parts* parts);
 /* The file's bytes, as an int8 vector. */
-ftorch_status ftorch_checkpoint_save_bytes(ftorch_tensor* target, const ftorch_checkpoint_parts* parts);
+ftorch_status ftorch_checkpoint_save_bytes(ftorch_tensor* target,
+                                           const ftorch_checkpoint_parts* parts);
 /* By default the random state is restored along with an optimizer. */
 ftorch_status ftorch_checkpoint_load(const char* path, ftorch_checkpoint_parts* parts,
                                      ftorch_flag restore_random);
 ftorch_status ftorch_checkpoint_load_bytes(const void* bytes, int64_t count,
-                                           ftorch_checkpoint_parts* parts, ftorch_flag restore_random);
+                                           ftorch_checkpoint_parts* parts,
+                                           ftorch_flag restore_random);
 
 /* Every tensor of a checkpoint, under the name that it has in the file. */
 ftorch_status ftorch_checkpoint_read(ftorch_tree* tree, const char* path);

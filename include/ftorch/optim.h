@@ -88,7 +88,8 @@ ftorch_status ftorch_optim_clip_grad_norm(ftorch_optim optim, double max_norm,
 ftorch_status ftorch_optim_clip_grad_value(ftorch_optim optim, double clip_value);
 ftorch_status ftorch_optim_scale_gradients(ftorch_optim optim, double factor);
 
-/* Replaces both bounds, and moves the parameter inside. Each has rank 0 or the parameter's shape. */
+/* Replaces both bounds, and moves the parameter inside. Each has rank 0 or the parameter's shape.
+ */
 ftorch_status ftorch_optim_set_bounds(ftorch_optim optim, ftorch_tensor parameter,
                                       const ftorch_array* optional_lower,
                                       const ftorch_array* optional_upper);

@@ -10,7 +10,7 @@ typedef struct ftorch_scheduler_s* ftorch_scheduler;
 /* Table of schedules, in the form of the table of optimizers. Options before a semicolon are
  * required. Formulas and defaults are in src/scheduler/. */
 enum {
-  FTORCH_SCHEDULER_STEP_LR = 0,        /* StepLR: step_size:int; gamma */
+  FTORCH_SCHEDULER_STEP_LR = 0,     /* StepLR: step_size:int; gamma */
   FTORCH_SCHEDULER_MULTI_STEP = 1,  /* MultiStepLR: milestones:ints; gamma */
   FTORCH_SCHEDULER_CONSTANT = 2,    /* ConstantLR: factor total_iters:int */
   FTORCH_SCHEDULER_LINEAR = 3,      /* LinearLR: start_factor end_factor total_iters:int */

@@ -38,7 +38,7 @@ class Archive {
 }  // namespace ftorch
 
 // For a checkpoint that doesn't fit what it is loaded into.
-#define FTORCH_REQUIRE_SAVED(condition, ...)                                            \
-  do {                                                                                  \
+#define FTORCH_REQUIRE_SAVED(condition, ...)                                             \
+  do {                                                                                   \
     if (!(condition)) ::ftorch::fail(FTORCH_FILE_ERROR, "the checkpoint ", __VA_ARGS__); \
   } while (false)

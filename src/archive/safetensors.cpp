@@ -30,10 +30,10 @@ struct Kind {
   at::ScalarType kind;
   std::string_view dtype;
 };
-constexpr Kind kKinds[] = {
-    {at::kBool, "BOOL"}, {at::kByte, "U8"},    {at::kChar, "I8"},         {at::kShort, "I16"},
-    {at::kInt, "I32"},   {at::kLong, "I64"},   {at::kHalf, "F16"},        {at::kBFloat16, "BF16"},
-    {at::kFloat, "F32"}, {at::kDouble, "F64"}, {at::kComplexFloat, "C64"}};
+constexpr Kind kKinds[] = {{at::kBool, "BOOL"},  {at::kByte, "U8"},         {at::kChar, "I8"},
+                           {at::kShort, "I16"},  {at::kInt, "I32"},         {at::kLong, "I64"},
+                           {at::kHalf, "F16"},   {at::kBFloat16, "BF16"},   {at::kFloat, "F32"},
+                           {at::kDouble, "F64"}, {at::kComplexFloat, "C64"}};
 
 class Reader {
  public:

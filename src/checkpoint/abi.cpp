@@ -56,7 +56,8 @@ ftorch_status ftorch_checkpoint_save(const char* path, const ftorch_checkpoint_p
   return guard(__func__, [&] { write_archive(save(parts), &required(path, "path")); });
 }
 
-ftorch_status ftorch_checkpoint_save_bytes(ftorch_tensor* target, const ftorch_checkpoint_parts* parts) {
+ftorch_status ftorch_checkpoint_save_bytes(ftorch_tensor* target,
+                                           const ftorch_checkpoint_parts* parts) {
   return guard(__func__, [&] {
     const auto bytes = std::make_shared<std::string>();
     write_archive(save(parts), [&](const void* part, size_t count) {
@@ -76,7 +77,8 @@ ftorch_status ftorch_checkpoint_load(const char* path, ftorch_checkpoint_parts* 
 }
 
 ftorch_status ftorch_checkpoint_load_bytes(const void* bytes, int64_t count,
-                                           ftorch_checkpoint_parts* parts, ftorch_flag restore_random) {
+                                           ftorch_checkpoint_parts* parts,
+                                           ftorch_flag restore_random) {
   return guard(__func__, [&] {
     FTORCH_REQUIRE(bytes != nullptr && count > 0, "there are no bytes to load");
     load(read_archive(std::span(static_cast<const char*>(bytes), count)), parts, restore_random);

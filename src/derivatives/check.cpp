@@ -167,7 +167,7 @@ ftorch_status ftorch_operation_check(ftorch_operation operation, const ftorch_op
     std::vector<std::shared_ptr<Cell>> copies;
     std::vector<Cell*> cells;
     for (at::Tensor& value : values) {
-      if (!value.is_floating_point() || value.unsafeGetTensorImpl()->is_wrapped_number()) continue;
+      if (!value.is_floating_point() || is_number(value)) continue;
       value = value.detach().to(at::kDouble).clone().set_requires_grad(true);
       cells.push_back(copies.emplace_back(std::make_shared<Cell>(value)).get());
     }

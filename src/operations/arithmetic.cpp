@@ -2,15 +2,12 @@
 #include <ATen/ops/pow.h>
 #include <ATen/ops/where.h>
 
+#include "operations/direct.hpp"
 #include "operations/formulas.hpp"
 #include "tensor/describe.hpp"
 
 namespace ftorch {
 namespace {
-
-bool is_number(const at::Tensor& x) {
-  return x.unsafeGetTensorImpl()->is_wrapped_number();
-}
 
 struct Pair {
   Pair(at::Tensor left, at::Tensor right) : x(std::move(left)), y(std::move(right)) {
@@ -99,14 +96,13 @@ at::Tensor arithmetic(int32_t operation, Operands& in) {
                                               const) { return (pair.x.*method)(pair.y); };
   switch (operation) {
     case FTORCH_BINARY_ADD:
-    case FTORCH_BINARY_SUB: {
-      const auto [x, y] = read();
-      return operation == FTORCH_BINARY_ADD ? x.add(y) : x.sub(y);
-    }
+    case FTORCH_BINARY_SUB:
     case FTORCH_BINARY_MUL:
-      return apply(read(), &at::Tensor::mul);
-    case FTORCH_BINARY_TRUEDIV:
-      return apply(read().real(), &at::Tensor::div);
+    case FTORCH_BINARY_TRUEDIV: {
+      Pair pair = read();
+      if (operation == FTORCH_BINARY_TRUEDIV) pair.real();
+      return basic_arithmetic(operation, std::move(pair.x), std::move(pair.y));
+    }
     case FTORCH_BINARY_POW:
       return power(read(), in);
     case FTORCH_BINARY_LT:

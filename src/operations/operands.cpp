@@ -186,8 +186,7 @@ at::Tensor Operands::unshared(at::Tensor result) const {
   if (!result.has_storage()) return result;
   const bool is_shared = std::ranges::count(read_, result.storage().unsafeGetStorageImpl()) > 0;
   // Repeated elements could not be stored into, and a number would go on acting as one.
-  const bool is_odd =
-      !result.is_non_overlapping_and_dense() || result.unsafeGetTensorImpl()->is_wrapped_number();
+  const bool is_odd = !result.is_non_overlapping_and_dense() || is_number(result);
   return is_shared || is_odd ? result.clone() : result;
 }
 

@@ -87,6 +87,11 @@ class Operands {
   c10::SmallVector<const c10::StorageImpl*, 4> read_;
 };
 
+// Whether Operand::tensor made it from a number.
+inline bool is_number(const at::Tensor& x) {
+  return x.unsafeGetTensorImpl()->is_wrapped_number();
+}
+
 at::Scalar to_scalar(const ftorch_scalar& scalar);
 ftorch_operand to_operand(ftorch_tensor tensor);
 

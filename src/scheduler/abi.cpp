@@ -53,10 +53,12 @@ ftorch_status ftorch_scheduler_create_sequential(ftorch_scheduler* scheduler, ft
 
 ftorch_status ftorch_scheduler_step(ftorch_scheduler scheduler, const double* optional_metric) {
   if (optional_metric) {
-    return guard(__func__, [&] { lookup<Scheduler>(scheduler, "scheduler").step(*optional_metric); });
+    return guard(__func__,
+                 [&] { lookup<Scheduler>(scheduler, "scheduler").step(*optional_metric); });
   }
   return replayable_guard(__func__, [&] {
-    repeat_on_replay([shared = share(lookup<Scheduler>(scheduler, "scheduler"))] { shared->step(); });
+    repeat_on_replay(
+        [shared = share(lookup<Scheduler>(scheduler, "scheduler"))] { shared->step(); });
   });
 }
 

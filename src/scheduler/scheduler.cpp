@@ -91,7 +91,8 @@ void Scheduler::move_to(int64_t epoch) {
   c10::SmallVector<Setting, 4> settings;
   for (size_t index = 0; index < optimizer_->group_count(); ++index) {
     const optim::Hyperparameters& group = optimizer_->group(index);
-    settings.push_back(named_.schedule->at({epoch, index, group.learning_rate, initial_rate(group)}));
+    settings.push_back(
+        named_.schedule->at({epoch, index, group.learning_rate, initial_rate(group)}));
     optim::kNonNegative.require("the scheduled rate", settings.back().rate);
   }
   for (size_t index = 0; index < settings.size(); ++index) {

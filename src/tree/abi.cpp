@@ -66,8 +66,9 @@ ftorch_status ftorch_tree_name(ftorch_tree tree, int32_t index, int32_t base, co
 }
 
 ftorch_status ftorch_tree_get_tensor(ftorch_tensor* tensor, ftorch_tree tree, const char* name) {
-  return guard(__func__,
-               [&] { give_handle(tensor, lookup<Tree>(tree, "tree").at(&required(name, "name"))); });
+  return guard(__func__, [&] {
+    give_handle(tensor, lookup<Tree>(tree, "tree").at(&required(name, "name")));
+  });
 }
 
 ftorch_status ftorch_tree_get_branch(ftorch_tree* branch, ftorch_tree tree, const char* name) {

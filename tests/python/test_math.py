@@ -1,6 +1,7 @@
 """Expressions in Fortran and in the mirror, held to PyTorch and to Fortran's intrinsics."""
 
 import ctypes
+import operator
 import re
 
 import networks
@@ -10,6 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import BUILD, ROOT, assert_close
+from test_tensor import views
 
 import ftorch_optim as fo
 from ftorch_optim import derivatives, math, operation
@@ -151,6 +153,26 @@ def test_products_with_zeros(factors):
 def test_slices_match_numpy(length, key):
     array = np.arange(2.0 * length).reshape(2, length)
     assert_close(fo.from_array(array)[:, key], array[:, key])
+
+
+@given(
+    st.data(),
+    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from([operator.add, operator.sub, operator.mul, operator.truediv]),
+)
+def test_direct_arithmetic_has_the_bits_of_libtorch(data, dtype, apply):
+    array = data.draw(views(dtype=dtype))[0]
+    others = views(array.shape, dtype) | views((), np.float64) | views(array.shape)
+    other = data.draw(
+        st.sampled_from([array / 7, 0.1, 3, 2**40 + 1, 1e300, 0])
+        | others.map(lambda drawn: drawn[0])
+    )
+    pair = data.draw(st.permutations([fo.from_array(array), other]))
+    got = apply(*pair)
+    fo.set_plans_enabled(False)
+    expected = apply(*pair)
+    fo.set_plans_enabled(True)
+    np.testing.assert_array_equal(got.numpy(), expected.numpy(), strict=True)
 
 
 def test_kinds():

@@ -30,7 +30,8 @@ void for_each_part(const std::vector<Optimizer::Entry>& entries, const Vector& v
   size_t offset = 0;
   for (const auto& entry : trainable(entries)) {
     const at::Tensor& variable = entry.parameter->variable();
-    visit(entry, at::from_blob(const_cast<double*>(&vector[offset]), variable.sizes(), at::kDouble));
+    visit(entry,
+          at::from_blob(const_cast<double*>(&vector[offset]), variable.sizes(), at::kDouble));
     offset += variable.numel();
   }
 }

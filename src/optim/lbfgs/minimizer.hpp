@@ -1,6 +1,6 @@
-// Limited-memory BFGS in a box, by reverse communication. Elements that the gradient presses against
-// a bound are held. The others take the quasi-Newton step, which is projected into the box, and a
-// line search runs along the straight line through that point.
+// Limited-memory BFGS in a box, by reverse communication. Elements that the gradient presses
+// against a bound are held. The others take the quasi-Newton step, which is projected into the box,
+// and a line search runs along the straight line through that point.
 #pragma once
 
 #include <deque>

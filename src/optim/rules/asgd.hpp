@@ -1,7 +1,8 @@
 // Averaged stochastic gradient descent (Polyak and Juditsky, 1992), as torch.optim.ASGD:
 //   p = (1 - lambd eta) p - eta g
 //   a = a + mu (p - a)
-// After step t, eta = learning_rate / (1 + lambd learning_rate t)^alpha and mu = 1 / max(1, t - t0).
+// After step t, eta = learning_rate / (1 + lambd learning_rate t)^alpha and mu = 1 / max(1, t -
+// t0).
 #pragma once
 
 #include "optim/rule.hpp"
@@ -36,7 +37,9 @@ struct Asgd : Rule {
     Real eta, mu, shrink;
 
     Step(const Asgd& rule, const Counters& before)
-        : eta(before.scalars[0]), mu(before.scalars[1]), shrink(1 - rule.lambd * before.scalars[0]) {}
+        : eta(before.scalars[0]),
+          mu(before.scalars[1]),
+          shrink(1 - rule.lambd * before.scalars[0]) {}
 
     template <class Value>
     void operator()(unsigned, Value& p, Value g, Value& average, Value&, Value&) const {

@@ -1,0 +1,113 @@
+#include "operations/direct.hpp"
+
+#include <ATen/EmptyTensor.h>
+#include <c10/core/GradMode.h>
+
+#include <functional>
+
+#include "ftorch/operations.h"
+#include "graph/interceptor.hpp"
+#include "graph/plan_cache.hpp"
+#include "operations/formulas.hpp"
+
+namespace ftorch {
+namespace {
+
+constexpr int64_t kMostElements = 1024;
+
+// Whether nothing but autograd has a say in what libtorch does with this tensor.
+bool is_ordinary(const at::Tensor& x) {
+  constexpr c10::DispatchKeySet kKeys{c10::DispatchKey::CPU, c10::DispatchKey::ADInplaceOrView,
+                                      c10::DispatchKey::AutogradCPU, c10::DispatchKey::AutocastCPU};
+  return x.key_set() == kKeys && (x.dtype() == at::kFloat || x.dtype() == at::kDouble);
+}
+
+// Forward-mode derivatives also live in this record.
+bool may_have_history(const at::Tensor& x) {
+  if (x.unsafeGetTensorImpl()->autograd_meta() == nullptr) return false;
+  return (x.requires_grad() && c10::GradMode::is_enabled()) || x._fw_grad(0).defined();
+}
+
+template <class Real>
+Real value_of(const at::Tensor& number) {
+  const void* data = number.const_data_ptr();
+  return number.dtype() == at::kDouble ? static_cast<Real>(*static_cast<const double*>(data))
+                                       : static_cast<Real>(*static_cast<const int64_t*>(data));
+}
+
+// libtorch would convert the number by a call of its own, now and again in backward.
+template <class Real>
+void give_kind(at::Tensor& number) {
+  const Real value = value_of<Real>(number);
+  number = at::Tensor(at::detail::empty_cpu({}, c10::CppTypeToScalarType<Real>::value));
+  *static_cast<Real*>(number.mutable_data_ptr()) = value;
+}
+
+// `mold` is dense, and each operand has its layout or one element.
+template <class Real, class Combine>
+at::Tensor loop(const at::Tensor& mold, const at::Tensor& x, const at::Tensor& y, Combine combine) {
+  const at::Tensor result(
+      at::detail::empty_strided_cpu(mold.sizes(), mold.strides(), mold.scalar_type()));
+  auto* __restrict out = static_cast<Real*>(result.mutable_data_ptr());
+  const auto *a = static_cast<const Real*>(x.const_data_ptr()),
+             *b = static_cast<const Real*>(y.const_data_ptr());
+  const int64_t count = mold.numel();
+  if (x.dim() == 0) {
+    for (int64_t i = 0; i < count; ++i) out[i] = combine(*a, b[i]);
+  } else if (y.dim() == 0) {
+    for (int64_t i = 0; i < count; ++i) out[i] = combine(a[i], *b);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = combine(a[i], b[i]);
+  }
+  return result;
+}
+
+// Undefined if libtorch must do it.
+template <class Real>
+at::Tensor directly(int32_t operation, at::Tensor& x, at::Tensor& y) {
+  for (at::Tensor* operand : {&x, &y}) {
+    if (is_number(*operand) && operand->dtype() != at::kBool) give_kind<Real>(*operand);
+  }
+  const at::Tensor& mold = x.dim() == 0 ? y : x;
+  const bool are_alike =
+      x.dim() == 0 || y.dim() == 0 || (x.sizes() == y.sizes() && x.strides() == y.strides());
+  if (!are_alike || !is_ordinary(x) || !is_ordinary(y) || x.dtype() != y.dtype() ||
+      mold.numel() > kMostElements || !mold.is_non_overlapping_and_dense() || may_have_history(x) ||
+      may_have_history(y)) {
+    return {};
+  }
+  switch (operation) {
+    case FTORCH_BINARY_ADD:
+      return loop<Real>(mold, x, y, std::plus());
+    case FTORCH_BINARY_SUB:
+      return loop<Real>(mold, x, y, std::minus());
+    case FTORCH_BINARY_MUL:
+      return loop<Real>(mold, x, y, std::multiplies());
+    default:
+      return loop<Real>(mold, x, y, std::divides());
+  }
+}
+
+}  // namespace
+
+at::Tensor basic_arithmetic(int32_t operation, at::Tensor x, at::Tensor y) {
+  const at::Tensor& tensor = is_number(x) ? y : x;
+  // A recording counts as a mode.
+  if (is_ordinary(tensor) && graph::plans_enabled && !graph::has_pytorch_modes()) {
+    at::Tensor result = tensor.dtype() == at::kFloat ? directly<float>(operation, x, y)
+                                                     : directly<double>(operation, x, y);
+    if (result.defined()) return result;
+  }
+  switch (operation) {
+    case FTORCH_BINARY_ADD:
+      return x.add(y);
+    case FTORCH_BINARY_SUB:
+      return x.sub(y);
+    case FTORCH_BINARY_MUL:
+      return x.mul(y);
+    default:
+      return x.div(y);
+  }
+}
+
+}  // namespace ftorch
