@@ -1,8 +1,8 @@
-"""Read the options in the header's tables of optimizers and schedules.
+"""Read the options in the header's tables of optimizers, schedules, layers and fit.
 
 An option is `name` for a real, `name?` for a flag, or `name:kind`, where the kind is `int`, `text`,
-`ints` for a list, or `groups` for a real that may be given once for each group of parameters.
-Options before a semicolon are required.
+`ints` or `reals` for a list, or `groups` for a real that may be given once for each group of
+parameters. Options before a semicolon are required.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ _TYPES = {
     "int": ("integer", "int"),
     "text": ("character(len=*)", "str"),
     "ints": ("integer", "Sequence[int]"),
+    "reals": ("real(real64)", "Sequence[float] | NDArray[Any]"),
     "groups": ("real(real64)", "float | Sequence[float]"),
 }
 
@@ -37,7 +38,8 @@ class Option:
     def fortran_append(self, per_group: bool = False) -> str:
         """The statement that adds it to the array `options`."""
         if self._is_list(per_group):
-            return f'call add_list(options, "{self.name}", real({self.name}, real64))'
+            condition = "" if self.is_required else f"if (present({self.name})) "
+            return f'{condition}call add_list(options, "{self.name}", real({self.name}, real64))'
         kind = "real" if self.kind == "groups" else self.kind
         return f'call add_{kind}(options, "{self.name}", {self.name})'
 
@@ -46,7 +48,7 @@ class Option:
         return f"{self.name}: {_TYPES[self.kind][1]}{'' if self.is_required else ' | None = None'}"
 
     def _is_list(self, per_group: bool) -> bool:
-        return self.kind == "ints" or (self.kind == "groups" and per_group)
+        return self.kind in ("ints", "reals") or (self.kind == "groups" and per_group)
 
 
 def of(row: header.Row) -> list[Option]:
@@ -61,6 +63,13 @@ def of(row: header.Row) -> list[Option]:
 def of_family(family: str) -> list[Option]:
     """Every option that some row has, once."""
     return list({one.name: one for row in header.table(family) for one in of(row)}.values())
+
+
+def python_arguments(options: list[Option]) -> str:
+    """The call that converts them for the ABI."""
+    given = ", ".join(f'"{option.name}": {option.name}' for option in options)
+    lists = tuple(option.name for option in options if option.kind in ("ints", "reals", "groups"))
+    return f"to_options({{{given}}}, lists={lists})"
 
 
 def names(options: list[Option]) -> str:

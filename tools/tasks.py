@@ -83,8 +83,8 @@ def test_system(arguments: list[str]) -> None:
         # The Python that started ./run, since conda's would bring in its own C++ runtime.
         CONDA.run(ROOT / ".env/bootstrap/bin/python", "-m", "venv", SYSTEM.python.parents[1])
         packages = (
-            "torch==2.13.0 cffi expecttest fypp hypothesis matplotlib numpy pybind11 pytest "
-            "safetensors scipy"
+            "torch==2.13.0 cffi expecttest fypp hypothesis matplotlib nlohmann-json numpy "
+            "pybind11 pytest safetensors scipy"
         )
         SYSTEM.run(SYSTEM.python, "-m", "pip", "install", *packages.split(), quiet=True)
         installed.touch()

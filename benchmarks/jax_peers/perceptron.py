@@ -1,6 +1,7 @@
 """The network suite's perceptrons in JAX, in a process that is pinned to its cores.
 
-Usage: perceptron.py FOLDER_WITH_JAX THREADS train|infer BITS BATCH ACTIVATION WIDTH...
+Usage: perceptron.py FOLDER_WITH_JAX THREADS train|infer|SAMPLES BITS BATCH ACTIVATION WIDTH...
+A number of samples asks for a shuffled epoch over them, compiled whole with `scan`.
 """
 
 import itertools
@@ -56,7 +57,22 @@ def main() -> None:
         state = compiled_step(state, x, y)
         state[-1].block_until_ready()
 
-    work = train if task == "train" else lambda: infer(weights, x).block_until_ready()
+    samples = int(task) if task.isdecimal() else int(batch)
+    all_x, all_y = random((samples, sizes[0])), random((samples, sizes[-1]))
+
+    def scan_epoch(state: Any, x: Any, y: Any) -> Any:
+        order = jax.random.permutation(jax.random.key(state[-1].astype(int)), samples)
+        batches = order.reshape(-1, int(batch))
+        return jax.lax.scan(lambda s, i: (adam_step(s, x[i], y[i]), None), state, batches)[0]
+
+    compiled_epoch = jax.jit(scan_epoch, donate_argnums=0)
+
+    def epoch() -> None:
+        nonlocal state
+        state = compiled_epoch(state, all_x, all_y)
+        state[-1].block_until_ready()
+
+    work = {"train": train, "infer": lambda: infer(weights, x).block_until_ready()}.get(task, epoch)
     work()  # compiles
     print(best_seconds(work))
 

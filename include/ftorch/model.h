@@ -7,7 +7,8 @@ FTORCH_BEGIN_DECLARATIONS
 
 typedef struct ftorch_model_s* ftorch_model;
 
-/* Loads a TorchScript file, in evaluation mode by default. */
+/* Loads a file from torch.export, TorchScript or a built network. The default mode is evaluation,
+ * unless the file's graph has training built in. */
 ftorch_status ftorch_model_load(ftorch_model* model, const char* path, const ftorch_device* device,
                                 ftorch_flag is_training);
 /* Replaces the file at `path` in one step, once the new content is on disk. */
@@ -22,6 +23,25 @@ ftorch_status ftorch_model_forward(ftorch_model model, const ftorch_tensor input
 ftorch_status ftorch_model_call(ftorch_model model, const ftorch_tensor inputs[],
                                 int32_t input_count, ftorch_flag requires_grad,
                                 const ftorch_tensor** results, int32_t* count);
+
+/* The two above, for any method of a TorchScript model. */
+ftorch_status ftorch_model_forward_method(ftorch_model model, const char* method,
+                                          const ftorch_tensor inputs[], int32_t input_count,
+                                          ftorch_tensor targets[], int32_t target_count,
+                                          ftorch_flag requires_grad);
+ftorch_status ftorch_model_call_method(ftorch_model model, const char* method,
+                                       const ftorch_tensor inputs[], int32_t input_count,
+                                       ftorch_flag requires_grad, const ftorch_tensor** results,
+                                       int32_t* count);
+
+/* A new handle to a parameter or buffer itself, by its name in a state_dict. */
+ftorch_status ftorch_model_get_tensor(ftorch_tensor* tensor, ftorch_model model, const char* name);
+/* One a line. */
+ftorch_status ftorch_model_buffer_names(ftorch_model model, const char** names);
+ftorch_status ftorch_model_summary(ftorch_model model, const char** text);
+/* Converts the real tensors to a kind, and moves all to a device. Make optimizers afterwards. */
+ftorch_status ftorch_model_to(ftorch_model model, const int32_t* optional_dtype,
+                              const ftorch_device* optional_device);
 
 ftorch_status ftorch_model_parameter_count(ftorch_model model, int32_t* count);
 /* New handles to the weights themselves, in PyTorch's order. */

@@ -2,13 +2,13 @@
 
 #include <ATen/ops/empty.h>
 #include <c10/util/safe_numerics.h>
-#include <caffe2/serialize/crc_alt.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "archive/header.hpp"
+#include "core/checksum.hpp"
 #include "core/error.hpp"
 #include "ftorch/core.h"
 #include "tensor/describe.hpp"
@@ -68,7 +68,7 @@ class Reader {
     if (count == 0) return;
     read_(bytes, count);
     left_ -= count;
-    checksum_ = crc32_fast(bytes, count, checksum_);
+    checksum_ = crc32(bytes, count, checksum_);
   }
 
   Header read_header() {
@@ -167,7 +167,7 @@ void write_archive(const Archive& archive, WriteBytes write) {
   uint32_t checksum = 0;
   const auto append = [&](const void* bytes, size_t count) {
     if (count == 0) return;
-    checksum = crc32_fast(bytes, count, checksum);
+    checksum = crc32(bytes, count, checksum);
     write(bytes, count);
   };
   append(&length, sizeof length);

@@ -49,6 +49,11 @@ std::optional<int> generator_position(const c10::OperatorHandle& op) {
   return op.schema().argumentIndexWithName("generator");
 }
 
+bool reads_elements_unseen(std::string_view name) {
+  return name == "aten::tensor_split" || name == "aten::_pack_padded_sequence" ||
+         name == "aten::_pad_packed_sequence" || name == "aten::ctc_loss";
+}
+
 bool has_pytorch_modes() {
   const auto keys = c10::impl::tls_local_dispatch_key_set();
   return keys.included_ != c10::default_included_set ||

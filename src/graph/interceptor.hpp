@@ -39,6 +39,10 @@ class Interceptor {
 // The position of a random operator's generator among its arguments, if it takes one.
 std::optional<int> generator_position(const c10::OperatorHandle& op);
 
+// Whether an operator, such as "aten::tensor_split", chooses shapes from elements that it reads
+// through pointers, with no call to intercept.
+bool reads_elements_unseen(std::string_view name);
+
 // Autocast, inference mode, checkpointing and the like, which Python callers may switch on.
 bool has_pytorch_modes();
 

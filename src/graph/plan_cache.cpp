@@ -27,6 +27,11 @@ std::optional<PlanCache::Tensors> PlanCache::run(Tensors arguments, int64_t mode
   return (*plan)(std::move(arguments));
 }
 
+void PlanCache::clear() {
+  const std::lock_guard lock(mutex_);
+  entries_.clear();
+}
+
 std::string PlanCache::path() const {
   const std::lock_guard lock(mutex_);
   return eager_reason_.empty() ? "plan" : "eager (" + eager_reason_ + ")";

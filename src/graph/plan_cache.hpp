@@ -28,6 +28,8 @@ class PlanCache {
   // else the function depends on.
   std::optional<Tensors> run(Tensors arguments, int64_t mode, Record record);
 
+  void clear();
+
   // What the last call did: "plan", or "eager (reason)".
   std::string path() const;
 

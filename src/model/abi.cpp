@@ -3,7 +3,6 @@
 #include "core/libtorch.hpp"
 #include "ftorch/model.h"
 #include "model/model.hpp"
-#include "model/script_model.hpp"
 #include "tensor/describe.hpp"
 
 using namespace ftorch;
@@ -18,16 +17,27 @@ c10::SmallVector<const Cell*, 4> input_cells(const ftorch_tensor inputs[], int32
   return cells;
 }
 
-}  // namespace
-
-ftorch_status ftorch_model_load(ftorch_model* model, const char* path, const ftorch_device* device,
-                                ftorch_flag is_training) {
-  return guard(__func__, [&] {
-    auto loaded = load_script_model(&required(path, "path"), available_device(device));
-    loaded->set_training(flag_or(is_training, false));
-    give_handle(model, std::move(loaded));
-  });
+void forward(ftorch_model model, const char* method, std::span<const Cell* const> inputs,
+             std::span<ftorch_tensor> targets, ftorch_flag requires_grad) {
+  Model& network = lookup<Model>(model, "model");
+  c10::SmallVector<Target, 4> outputs;
+  for (ftorch_tensor& target : targets)
+    outputs.emplace_back(&target, "output", std::ssize(outputs));
+  network.forward(inputs, outputs, flag_or(requires_grad, false), method);
+  for (Target& output : outputs) output.publish();
 }
+
+void call(ftorch_model model, const char* method, std::span<const Cell* const> inputs,
+          ftorch_flag requires_grad, const ftorch_tensor*& results, int32_t& count) {
+  auto cells = lookup<Model>(model, "model").call(inputs, flag_or(requires_grad, false), method);
+  thread_local std::vector<ftorch_tensor> lent;
+  lent.resize(cells.size());
+  for (size_t i = 0; i < cells.size(); ++i) give_handle(&lent[i], std::move(cells[i]));
+  results = lent.data();
+  count = static_cast<int32_t>(lent.size());
+}
+
+}  // namespace
 
 ftorch_status ftorch_model_save(ftorch_model model, const char* path) {
   return guard(__func__, [&] {
@@ -40,14 +50,18 @@ ftorch_status ftorch_model_forward(ftorch_model model, const ftorch_tensor input
                                    int32_t input_count, ftorch_tensor targets[],
                                    int32_t target_count, ftorch_flag requires_grad) {
   return replayable_guard(__func__, [&] {
-    Model& network = lookup<Model>(model, "model");
-    const auto cells = input_cells(inputs, input_count);
-    c10::SmallVector<Target, 4> outputs;
-    for (ftorch_tensor& target : required(targets, target_count, "targets")) {
-      outputs.emplace_back(&target, "output", std::ssize(outputs));
-    }
-    network.forward(cells, outputs, flag_or(requires_grad, false));
-    for (Target& output : outputs) output.publish();
+    forward(model, nullptr, input_cells(inputs, input_count),
+            required(targets, target_count, "targets"), requires_grad);
+  });
+}
+
+ftorch_status ftorch_model_forward_method(ftorch_model model, const char* method,
+                                          const ftorch_tensor inputs[], int32_t input_count,
+                                          ftorch_tensor targets[], int32_t target_count,
+                                          ftorch_flag requires_grad) {
+  return replayable_guard(__func__, [&] {
+    forward(model, &required(method, "method"), input_cells(inputs, input_count),
+            required(targets, target_count, "targets"), requires_grad);
   });
 }
 
@@ -55,15 +69,47 @@ ftorch_status ftorch_model_call(ftorch_model model, const ftorch_tensor inputs[]
                                 int32_t input_count, ftorch_flag requires_grad,
                                 const ftorch_tensor** results, int32_t* count) {
   return replayable_guard(__func__, [&] {
-    Model& network = lookup<Model>(model, "model");
-    required(results, "results");
-    required(count, "count");
-    auto cells = network.call(input_cells(inputs, input_count), flag_or(requires_grad, false));
-    thread_local std::vector<ftorch_tensor> lent;
-    lent.resize(cells.size());
-    for (size_t i = 0; i < cells.size(); ++i) give_handle(&lent[i], std::move(cells[i]));
-    *results = lent.data();
-    *count = static_cast<int32_t>(lent.size());
+    call(model, nullptr, input_cells(inputs, input_count), requires_grad,
+         required(results, "results"), required(count, "count"));
+  });
+}
+
+ftorch_status ftorch_model_call_method(ftorch_model model, const char* method,
+                                       const ftorch_tensor inputs[], int32_t input_count,
+                                       ftorch_flag requires_grad, const ftorch_tensor** results,
+                                       int32_t* count) {
+  return replayable_guard(__func__, [&] {
+    call(model, &required(method, "method"), input_cells(inputs, input_count), requires_grad,
+         required(results, "results"), required(count, "count"));
+  });
+}
+
+ftorch_status ftorch_model_get_tensor(ftorch_tensor* tensor, ftorch_model model, const char* name) {
+  return guard(__func__, [&] {
+    give_handle(tensor, share(lookup<Model>(model, "model").tensor(&required(name, "name"))));
+  });
+}
+
+ftorch_status ftorch_model_buffer_names(ftorch_model model, const char** names) {
+  return guard(__func__, [&] {
+    required(names, "names") =
+        lend_text(c10::Join("\n", lookup<Model>(model, "model").buffer_names()));
+  });
+}
+
+ftorch_status ftorch_model_summary(ftorch_model model, const char** text) {
+  return guard(__func__, [&] {
+    required(text, "text") = lend_text(lookup<Model>(model, "model").summary());
+  });
+}
+
+ftorch_status ftorch_model_to(ftorch_model model, const int32_t* optional_dtype,
+                              const ftorch_device* optional_device) {
+  return guard(__func__, [&] {
+    Model::Conversion conversion;
+    if (optional_dtype) conversion.kind = kind_from_code(*optional_dtype);
+    if (optional_device) conversion.device = available_device(optional_device);
+    lookup<Model>(model, "model").convert(conversion);
   });
 }
 

@@ -27,16 +27,12 @@ std::string describe_all(std::span<const Cell* const> cells) {
 
 }  // namespace
 
-void Model::add_parameter(std::string name, const at::Tensor& value) {
-  parameters_.push_back({std::move(name), Parameter(std::make_shared<Cell>(value))});
-}
-
 void Model::forward(std::span<const Cell* const> inputs, std::span<Target> targets,
-                    bool requires_grad) {
+                    bool requires_grad, const char* method) {
   const c10::AutoGradMode grad_mode(requires_grad && c10::GradMode::is_enabled());
   size_t signature = targets.size();
   for (const Target& target : targets) signature = add_to_signature(signature, target->variable());
-  run_or_undo(inputs, signature, [&](Tensors& results) {
+  run_or_undo(inputs, method, signature, [&](Tensors& results) {
     FTORCH_REQUIRE(results.size() == targets.size(), "the model returns ",
                    counted(results.size(), "tensor"), ", but was given ",
                    counted(targets.size(), "output"));
@@ -48,10 +44,10 @@ void Model::forward(std::span<const Cell* const> inputs, std::span<Target> targe
 }
 
 std::vector<std::shared_ptr<Cell>> Model::call(std::span<const Cell* const> inputs,
-                                               bool requires_grad) {
+                                               bool requires_grad, const char* method) {
   const c10::AutoGradMode grad_mode(requires_grad && c10::GradMode::is_enabled());
   std::vector<std::shared_ptr<Cell>> cells;
-  run_or_undo(inputs, /*signature=*/0, [&](Tensors& results) {
+  run_or_undo(inputs, method, /*signature=*/0, [&](Tensors& results) {
     for (at::Tensor& result : results) {
       cells.emplace_back(std::make_shared<Cell>())->store(std::move(result), /*is_new=*/false);
     }
@@ -59,7 +55,11 @@ std::vector<std::shared_ptr<Cell>> Model::call(std::span<const Cell* const> inpu
   return cells;
 }
 
-Tensors Model::run(Tensors inputs, Loans& loans) {
+Tensors Model::run(Tensors inputs, Loans& loans, const char* method) {
+  if (method && std::string_view(method) != "forward") {
+    refuse_replay("calls a method other than forward");
+    return run_method(method, std::move(inputs));
+  }
   if (Recording* recording = Recording::current()) {
     return run_in_recording(*recording, std::move(inputs), loans);
   }
@@ -84,16 +84,18 @@ Tensors Model::run_in_recording(Recording& recording, Tensors inputs, Loans& loa
   }
   for (const auto& [name, cell] : parameters_) inputs.push_back(cell->read(loans));
   recording.add_constants(forward.constants);
-  recording.require([this, mode = is_training()] { return is_training() == mode; });
+  recording.require([this, mode = is_training_, revision = revision_] {
+    return is_training_ == mode && revision_ == revision;
+  });
   return forward.function(inputs);
 }
 
-void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
+void Model::run_or_undo(std::span<const Cell* const> inputs, const char* method, size_t signature,
                         c10::function_ref<void(Tensors&)> accept) {
   for (const Cell* input : inputs) signature = add_to_signature(signature, input->variable());
   // Shapes and kinds that worked last time will work again, so a steady loop copies nothing.
   std::vector<std::pair<at::Tensor, at::Tensor>> buffers_and_copies;
-  const bool is_untried = is_training() && signature != last_good_signature_;
+  const bool is_untried = method || (is_training() && signature != last_good_signature_);
   if (is_untried) {
     if (Recording* recording = Recording::current()) recording->add_constants(buffers());
     for (const at::Tensor& buffer : buffers()) {
@@ -105,7 +107,7 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
       Tensors values;
       for (const Cell* input : inputs) values.push_back(input->read(loans));
       try {
-        return run(std::move(values), loans);
+        return run(std::move(values), loans, method);
       } catch (const std::exception& exception) {
         const Error error = explain(exception);
         fail(error.status(), error.what(), " (model inputs: ", describe_all(inputs), ")");
@@ -116,7 +118,7 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, size_t signature,
     for (const auto& [buffer, copy] : buffers_and_copies) buffer.copy_(copy);
     throw;
   }
-  if (is_untried) last_good_signature_ = signature;
+  if (is_untried && !method) last_good_signature_ = signature;
 }
 
 }  // namespace ftorch

@@ -27,16 +27,17 @@ bool is_container(c10::TypePtr type) {
 // tensors that the code holds.
 void inspect(const torch::jit::Block& block, Tensors& constants) {
   static const std::set<std::string_view> kUnseen = {
-      "prim::SetAttr", "prim::Print", "prim::tolist", "prim::fork", "prim::Enter",
-      "prim::CallMethod", "prim::CallFunction", "prim::awaitable", "prim::grad", "aten::backward",
-      "aten::grad", "aten::manual_seed", "aten::save", "aten::str", "aten::set_grad_enabled",
-      "aten::tensor", "aten::as_tensor",
-      // These read integers through pointers, to choose shapes.
-      "aten::tensor_split", "aten::_pack_padded_sequence", "aten::_pad_packed_sequence",
-      "aten::ctc_loss"};
+      "prim::SetAttr",      "prim::Print",     "prim::tolist",
+      "prim::fork",         "prim::Enter",     "prim::CallMethod",
+      "prim::CallFunction", "prim::awaitable", "prim::grad",
+      "aten::backward",     "aten::grad",      "aten::manual_seed",
+      "aten::save",         "aten::str",       "aten::set_grad_enabled",
+      "aten::tensor",       "aten::as_tensor"};
   for (const torch::jit::Node* node : block.nodes()) {
     const std::string kind = node->kind().toQualString();
-    if (kUnseen.contains(kind)) throw graph::Unplannable("the model's code uses " + kind);
+    if (kUnseen.contains(kind) || graph::reads_elements_unseen(kind)) {
+      throw graph::Unplannable("the model's code uses " + kind);
+    }
     // A list or dictionary in a module can change with no prim::SetAttr.
     if (node->kind() == c10::prim::GetAttr && is_container(node->output()->type())) {
       throw graph::Unplannable("the model keeps a container, " + node->s(c10::attr::name));

@@ -1,13 +1,11 @@
 #include "model/script_model.hpp"
 
-#include <caffe2/serialize/inline_container.h>
 #include <torch/csrc/jit/api/module.h>
 #include <torch/csrc/jit/serialization/export.h>
 #include <torch/csrc/jit/serialization/import.h>
 
 #include <algorithm>
 #include <mutex>
-#include <unordered_set>
 
 #include "model/script_function.hpp"
 
@@ -18,30 +16,19 @@ class ScriptModel final : public Model {
  public:
   explicit ScriptModel(torch::jit::Module module)
       : module_(std::move(module)), forward_(module_.find_method("forward")) {
-    std::unordered_set<const c10::TensorImpl*> seen;
-    for (const auto& [name, value] : module_.named_parameters()) {
-      if (seen.insert(value.unsafeGetTensorImpl()).second) add_parameter(name, value);
-    }
+    for (const auto& [name, value] : module_.named_parameters()) add_parameter(name, value);
   }
 
-  std::vector<std::pair<std::string, at::Tensor>> named_state() const override {
-    std::vector<std::pair<std::string, at::Tensor>> state;
+  NamedState named_state() const override {
+    NamedState state;
     for (const auto& [name, value] : module_.named_parameters()) state.emplace_back(name, value);
     for (const auto& [name, value] : module_.named_buffers()) state.emplace_back(name, value);
     return state;
   }
 
-  bool is_training() const override { return is_training_; }
-
-  void set_training(bool is_training) override {
-    // Freezing a module removes its "training" attribute, and fixes it in evaluation mode.
-    if (module_.hasattr("training")) {
-      module_.train(is_training);
-    } else {
-      FTORCH_REQUIRE(!is_training, "the model was frozen with torch.jit.freeze, so it has no ",
-                     "training mode");
-    }
-    is_training_ = is_training;
+  // Freezing a module removes its "training" attribute.
+  std::optional<bool> fixed_mode() const override {
+    return module_.hasattr("training") ? std::nullopt : std::optional(false);
   }
 
   void serialize(WriteBytes write) const override {
@@ -52,17 +39,38 @@ class ScriptModel final : public Model {
   }
 
  private:
+  std::string describe_kind() const override {
+    std::vector<std::string> methods;
+    for (const torch::jit::Method& method : module_.get_methods()) methods.push_back(method.name());
+    return "TorchScript model with the methods " + c10::Join(", ", methods) + "\n";
+  }
+
+  void change_mode(bool is_training) override {
+    FTORCH_REQUIRE(!fixed_mode() || !is_training,
+                   "the model was frozen with torch.jit.freeze, so it has no training mode");
+    if (!fixed_mode()) module_.train(is_training);
+  }
+
   Tensors run_eagerly(Tensors inputs) override {
-    require_input_count(inputs.size());
+    return run(forward_, "forward", std::move(inputs));
+  }
+
+  Tensors run_method(const std::string& name, Tensors inputs) override {
+    return run(module_.find_method(name), name, std::move(inputs));
+  }
+
+  static Tensors run(const std::optional<torch::jit::Method>& method, std::string_view name,
+                     Tensors inputs) {
+    require_callable(method, name, inputs.size());
     Tensors results;
-    collect_tensors((*forward_)({std::make_move_iterator(inputs.begin()),
-                                 std::make_move_iterator(inputs.end())}),
-                    results);
+    collect_tensors(
+        (*method)({std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end())}),
+        results);
     return results;
   }
 
   graph::Recordable recordable(size_t input_count) const override {
-    require_input_count(input_count);
+    require_callable(forward_, "forward", input_count);
     std::call_once(compiled_once_, [&] { compiled_.emplace(forward_->function()); });
     Tensors weights;
     for (const auto& [name, cell] : parameters()) weights.push_back(cell->variable());
@@ -75,9 +83,10 @@ class ScriptModel final : public Model {
     return found;
   }
 
-  void require_input_count(size_t given) const {
-    FTORCH_REQUIRE(forward_, "the model has no forward method");
-    const auto& arguments = forward_->function().getSchema().arguments();  // the first is `self`
+  static void require_callable(const std::optional<torch::jit::Method>& method,
+                               std::string_view name, size_t given) {
+    FTORCH_REQUIRE(method, "the model has no ", name, " method");
+    const auto& arguments = method->function().getSchema().arguments();  // the first is `self`
     const size_t most = arguments.size() - 1;
     const size_t least = most - std::ranges::count_if(arguments, [](const auto& argument) {
                            return argument.default_value().has_value();
@@ -91,38 +100,12 @@ class ScriptModel final : public Model {
   std::optional<torch::jit::Method> forward_;
   mutable std::once_flag compiled_once_;
   mutable std::optional<ScriptFunction> compiled_;
-  bool is_training_ = false;
 };
-
-// libtorch's own messages for these mistakes speak of missing records and zip directories.
-void require_torchscript(const std::string& path) {
-  require_readable(path);
-  constexpr const char* kRemedy = "; save the model with torch.jit.script(model).save(path)";
-  std::optional<caffe2::serialize::PyTorchStreamReader> archive;
-  try {
-    archive.emplace(path);
-  } catch (const c10::Error&) {
-    fail(FTORCH_FILE_ERROR, "'", path, "' is truncated, damaged or not a TorchScript file",
-         kRemedy);
-  }
-  if (archive->hasRecord("constants.pkl")) return;
-  fail(FTORCH_FILE_ERROR, "'", path, "' is not TorchScript: it comes from ",
-       archive->hasRecord("data.pkl") ? "torch.save, which stores a state_dict or a Python object"
-                                      : "torch.export or another tool",
-       kRemedy);
-}
 
 }  // namespace
 
 std::shared_ptr<Model> load_script_model(const std::string& path, at::Device device) {
-  require_torchscript(path);
-  try {
-    return std::make_shared<ScriptModel>(torch::jit::load(path, device));
-  } catch (const std::exception& exception) {
-    const Error error = explain(exception);
-    fail(error.status() == FTORCH_OUT_OF_MEMORY ? error.status() : FTORCH_FILE_ERROR,
-         "cannot load the TorchScript file '", path, "': ", error.what());
-  }
+  return std::make_shared<ScriptModel>(torch::jit::load(path, device));
 }
 
 }  // namespace ftorch

@@ -118,14 +118,14 @@ def test_files_that_are_not_models(tmp_path, references):
     (tmp_path / "half").write_bytes(whole[: len(whole) // 2])
     (tmp_path / "empty").touch()
     torch.save(mlp().state_dict(), tmp_path / "weights")
-    torch.export.save(torch.export.export(nn.ReLU(), (torch.ones(1),)), tmp_path / "a.pt2")
+    fo.checkpoint.save(tmp_path / "checkpoint", model=mlp())
     for name, message in [
         ("absent", "No such file"),
         (".", "not a regular file"),
         ("half", "truncated"),
         ("empty", "truncated"),
         ("weights", "state_dict"),
-        ("a.pt2", "torch.export"),
+        ("checkpoint", "torch_checkpoint_load"),
     ]:
         with pytest.raises(fo.FileError, match=message):
             fo.Model.load(tmp_path / name)

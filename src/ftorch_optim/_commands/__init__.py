@@ -1,0 +1,1 @@
+"""The subcommands of `ftorch-optim`. Each module has `add_arguments` and `run`."""
