@@ -143,7 +143,11 @@ class Interpreter::Compiler {
     }
     FTORCH_REQUIRE(given.empty(), target, " has no argument ", given.begin()->first,
                    " in this libtorch");
-    node.run = [op = *op](Stack& stack) { op.callBoxed(stack); };
+    node.run = [op = *op, is_copy = target == "torch.ops.aten.copy_.default"](Stack& stack) {
+      // `buffer += 1` is exported with a copy onto itself, which backward would take for a change.
+      if (is_copy && stack[0].isSameIdentity(stack[1])) return stack.resize(1);
+      op.callBoxed(stack);
+    };
   }
 
   void note(const c10::OperatorHandle& op, const std::map<std::string, const Json*>& given) {
