@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -36,3 +37,19 @@ def to_routine(function: Callable[[Any], None]) -> Any:
     key = next(_keys)
     _registered[key] = function
     return ffi.new("ftorch_routine*", (*_CALLBACKS, ffi.cast("void*", key)))
+
+
+class OwnedRoutine:
+    """A routine for a function that may refer to its owner, as a method of a solver's class does.
+
+    The core's hold is weak until the owner goes, so that such a cycle can be collected.
+    """
+
+    def __init__(self, function: Callable[[Any], None]) -> None:
+        weak: Any = weakref.ref(function)
+        self.routine = to_routine(lambda call: weak()(call))
+        self._function, self._key = function, int(ffi.cast("intptr_t", self.routine.context))
+
+    def __del__(self, registered: Any = _registered) -> None:
+        if self._key in registered:  # autograd history still needs it
+            registered[self._key] = self._function

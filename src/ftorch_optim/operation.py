@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ._abi import Handle, check, fetch, ffi, lib
 from ._operands import Operand, Operands
-from ._routines import to_routine
+from ._routines import OwnedRoutine, to_routine
 from .tensor import Tensor
 
 __all__ = ["Operation", "check_gradient", "rollout"]
@@ -66,7 +66,7 @@ class Operation(Handle):
     returns the gradient of each input.
     """
 
-    __slots__ = ()
+    __slots__ = ("_routines",)
     _slot_type = ffi.typeof("ftorch_operation*")
 
     def __init__(self, forward: Callable[..., Any], adjoint: Callable[..., Any]) -> None:
@@ -83,11 +83,8 @@ class Operation(Handle):
             _fill(_views(call.inputs, call.input_count, "gradient"), returned)
 
         super().__init__()
-        check(
-            lib.ftorch_operation_create(
-                self._slot, to_routine(run_forward), to_routine(run_adjoint)
-            )
-        )
+        self._routines = OwnedRoutine(run_forward), OwnedRoutine(run_adjoint)
+        check(lib.ftorch_operation_create(self._slot, *(it.routine for it in self._routines)))
 
     def forward(self, inputs: Sequence[Operand], outputs: Sequence[Tensor]) -> None:
         """Store into `outputs`. One that is only declared takes the shape of the first input."""

@@ -69,6 +69,24 @@ def test_routines_are_released_with_their_last_use():
     assert alive() is None
 
 
+def test_a_solver_that_holds_its_operation_is_collected():
+    class Solver:
+        def __init__(self):
+            self.operation = Operation(np.square, self.adjoint)
+
+        def adjoint(self, x, _y, y_bar):
+            return 2 * x * y_bar
+
+    solver, x = Solver(), leaf(2)
+    y, kind = solver.operation(x), weakref.ref(Solver)
+    del solver, Solver
+    gc.collect()
+    assert_close(grad(y, x), 2 * x.numpy())
+    del y
+    gc.collect()
+    assert kind() is None
+
+
 def test_a_long_chain_is_freed_without_recursion():
     operation, x = Operation(lambda x: x, lambda _x, _y, y_bar: y_bar), leaf()
     y = x
