@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-SUITES = sorted(file.stem for file in Path(__file__).with_name("suites").glob("*.py"))
+SUITES = sorted(file.stem for file in Path(__file__).with_name("suites").glob("[!_]*.py"))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from measure import Case, Speedup, best_seconds, print_table, program_timer
+from measure import Case, Speedup, Timer, best_seconds, print_table, program_timer
 
 import ftorch_optim as fo
 
@@ -31,7 +31,7 @@ def time_in_python(members: int, form: str) -> float:
 
 def case(programs: Path, members: int) -> Case:
     script = Path(__file__).parents[1] / "jax_peers/ode.py"
-    timers = {
+    timers: dict[str, Timer] = {
         "Fortran": program_timer(programs / "fortran_ode", 1, members, "eager"),
         "Python": partial(time_in_python, members, "Python"),
         "graph": program_timer(programs / "fortran_ode", 1, members, "graph"),

@@ -1,5 +1,6 @@
 import gc
 import itertools
+import os
 
 import pytest
 import torch
@@ -7,6 +8,11 @@ from hypothesis import settings
 from references import write_references
 
 import ftorch_optim as fo
+
+# Programs that tests start then fail fast, and don't spin on a core that another one needs.
+os.environ.setdefault("GFORTRAN_ERROR_BACKTRACE", "0")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

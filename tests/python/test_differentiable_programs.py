@@ -44,5 +44,6 @@ def test_examples_match_pytorch_and_keep_their_memory_flat(example, most_error, 
     assert float(difference) < 1e-10
     assert float(error) < most_error
     assert plot.read_bytes().startswith(b"\x89PNG")
-    short, long = (peak_megabytes(program, count, cwd=tmp_path) for count in ("1000", "100000"))
-    assert long - short < 2
+    # The benchmark goes on to 100,000 iterations.
+    short, long = (peak_megabytes(program, count, cwd=tmp_path) for count in ("600", "8000"))
+    assert long - short < 1

@@ -362,7 +362,7 @@ FALLBACKS = {
     "constructs a trainable tensor": lambda s: fo.ones(2, requires_grad=True),
     "through a tensor with a hook": lambda s: s.hooked.sum().backward(),
     "through earlier work": lambda s: s.earlier.sum().backward(retain_graph=True),
-    "a number in pow went from": lambda s: s.y.assign(s.y ** (1 + s.number / 10)),
+    "a number in pow went from": lambda s: s.y.assign((s.y * s.y) ** (1 + s.number / 10)),
     "from pass to pass": lambda s: s.y.assign(s.y * s.y) if s.number % 2 else None,
     "the arguments of torch_manual_seed": lambda s: fo.manual_seed(s.number),
     "reads a value": lambda s: s.y.assign(s.models[0](s.y)),
