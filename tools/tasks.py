@@ -1,12 +1,11 @@
 """The tasks of ./run, which starts this inside the project's environment."""
 
 import argparse
-import sys
 
 from toolchains import CONDA, NEWEST, ROOT, SANITIZED, SYSTEM, tool
 
 PEERS = CONDA.build / "benchmarks/peers"
-IN_CONDA_ONLY = "not pfunit and not packaging"
+IN_CONDA_ONLY = "not pfunit and not packaging and not slow"
 
 
 def demo(arguments: list[str]) -> None:
@@ -34,6 +33,36 @@ def test_newest(arguments: list[str]) -> None:
     NEWEST.pytest("-m", IN_CONDA_ONLY, *arguments)
 
 
+def sanitize(arguments: list[str]) -> None:
+    """test under AddressSanitizer, LeakSanitizer and UBSan"""
+    SANITIZED.make("all")
+    # Only the compiled programs are checked for leaks, since Python keeps much until it exits.
+    runtimes = " ".join(str(tool("..") / "lib" / name) for name in ("libasan.so", "libstdc++.so"))
+    options = "detect_leaks=0:allocator_may_return_null=1"
+    chosen = "-m", f"{IN_CONDA_ONLY} and not memory"
+    SANITIZED.pytest(*chosen, *arguments, LD_PRELOAD=runtimes, ASAN_OPTIONS=options)
+
+
+def soak(arguments: list[str]) -> None:
+    """run the slow tests, 100,000 random call sequences, and 20,000 damaged files of each kind"""
+    CONDA.make("all")
+    CONDA.pytest("-m", "slow", *arguments)
+    files = (f"tests/python/test_{name}.py" for name in ("sequences", "abi", "fuzz"))
+    CONDA.pytest(*files, *arguments, FTORCH_SEQUENCES="50000", FTORCH_FUZZ_RUNS="20000")
+
+
+def matrix(arguments: list[str]) -> None:
+    """run every test with every toolchain"""
+    for task in test, test_system, test_newest, sanitize, soak:
+        task(arguments)
+
+
+def docs(_: list[str]) -> None:
+    """build the manual as a site in build/site, with a reference for Fortran, C and Python"""
+    CONDA.make("ftorch_python")
+    CONDA.run(CONDA.python, "tools/manual.py")
+
+
 def bench(arguments: list[str]) -> None:
     """time the library beside libtorch, PyTorch and JAX"""
     if not (PEERS / "jax").exists():  # large, so only those who benchmark get it
@@ -59,9 +88,8 @@ def lint(_: list[str]) -> None:
 
 
 def main() -> None:
-    tasks = {
-        task.__name__.replace("_", "-"): task for task in (demo, test, test_system, test_newest, bench, lint)
-    }
+    listed = demo, test, test_system, test_newest, sanitize, soak, matrix, bench, lint, docs
+    tasks = {task.__name__.replace("_", "-"): task for task in listed}
     parser = argparse.ArgumentParser(prog="./run")
     commands = parser.add_subparsers(dest="task", required=True)
     for name, task in tasks.items():

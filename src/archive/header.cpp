@@ -14,7 +14,7 @@ constexpr const char* kMetadata = "__metadata__";
 }  // namespace
 
 std::string to_json(const Header& header) {
-  std::string text = "{" + Json(kMetadata).dump() + ":" + Json(header.metadata).dump();
+  std::string text = c10::str("{", Json(kMetadata).dump(), ":", Json(header.metadata).dump());
   for (const auto& [name, dtype, shape, offsets] : header.items) {
     const std::string key = Json(name).dump(-1, ' ', false, Json::error_handler_t::ignore);
     const bool has_control = std::ranges::any_of(name, [](uint8_t letter) { return letter < ' '; });
@@ -22,7 +22,7 @@ std::string to_json(const Header& header) {
                    name, "' cannot be saved: it must be UTF-8 text with no control characters");
     const nlohmann::ordered_json item{
         {"dtype", dtype}, {"shape", shape}, {"data_offsets", offsets}};
-    text += "," + key + ":" + item.dump();
+    text += c10::str(",", key, ":", item.dump());
   }
   return text + "}";
 }

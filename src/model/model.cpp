@@ -1,5 +1,6 @@
 #include "model/model.hpp"
 
+#include <ATen/Context.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/hash.h>
 
@@ -7,6 +8,8 @@
 
 #include "graph/interceptor.hpp"
 #include "graph/planned_function.hpp"
+#include "model/rerun.hpp"
+#include "model/rerun.hpp"
 #include "tensor/describe.hpp"
 #include "tensor/recording.hpp"
 
@@ -95,8 +98,14 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, const char* method,
   for (const Cell* input : inputs) signature = add_to_signature(signature, input->variable());
   // Shapes and kinds that worked last time will work again, so a steady loop copies nothing.
   std::vector<std::pair<at::Tensor, at::Tensor>> buffers_and_copies;
+  std::optional<at::Generator> random_state;
+  const auto generator = [&] { return at::globalContext().defaultGenerator(device_); };
   const bool is_untried = method || (is_training() && signature != last_good_signature_);
+  if (Rerun::current && is_training() && !Recording::current()) {
+    for (const at::Tensor& buffer : buffers()) Rerun::current->keep(buffer);
+  }
   if (is_untried) {
+    random_state = generator().clone();
     if (Recording* recording = Recording::current()) recording->add_constants(buffers());
     for (const at::Tensor& buffer : buffers()) {
       buffers_and_copies.emplace_back(buffer.variable_data(), buffer.detach().clone());
@@ -116,6 +125,7 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, const char* method,
     accept(results);
   } catch (...) {
     for (const auto& [buffer, copy] : buffers_and_copies) buffer.copy_(copy);
+    if (random_state) generator().set_state(random_state->get_state());
     throw;
   }
   if (is_untried && !method) last_good_signature_ = signature;

@@ -8,7 +8,7 @@ import random
 import re
 
 import numpy as np
-from support import BUILD, ROOT
+from support import BUILD
 
 import ftorch_optim as fo
 from ftorch_optim._abi import ffi, lib
@@ -22,8 +22,8 @@ DECLARED = {
     )
 }
 CODES = sorted({getattr(lib, name) for name in dir(lib) if name.startswith("FTORCH_")})
-WORDS = "0.weight 0 a learning_rate exp_avg relu ring input_mean cumprod sum.dim_IntList epochs \
-in_features out_features gamma T_max loss=l1 file".split()
+WORDS = ["0.weight", "0", "a", "learning_rate", "exp_avg", "relu", "ring", "input_mean", "cumprod"]
+WORDS += ["sum.dim_IntList", "epochs", "in_features", "out_features", "gamma", "T_max", "loss=l1"]
 # These take raw addresses, or change the whole process.
 LEFT_OUT = r"_aten$|_blob$|_bytes$|_fortran_|_set_(num_threads|plans_enabled|grad_enabled)|_mpi_"
 MOST = 6  # the length of every array
@@ -65,7 +65,9 @@ class Arguments:
 
     def operand(self):
         form = self.random.choice(["TENSOR"] * 4 + ["ABSENT", "NUMBER", "NUMBER", "FLAG", "ARRAY"])
-        fields = [self.value(field.type, name) for name, field in ffi.typeof("ftorch_operand").fields]
+        fields = [
+            self.value(field.type, name) for name, field in ffi.typeof("ftorch_operand").fields
+        ]
         return [getattr(lib, f"FTORCH_OPERAND_{form}"), *fields[1:]]
 
     def handle(self, c_type):
@@ -89,7 +91,9 @@ class Arguments:
             return ffi.NULL
         if c_type.item.cname.endswith("_s"):
             return self.handle(c_type)
-        if c_type.kind == "pointer" and self.random.random() < (0.7 if "optional" in name else 0.03):
+        if c_type.kind == "pointer" and self.random.random() < (
+            0.7 if "optional" in name else 0.03
+        ):
             return ffi.NULL
         if c_type.item.cname == "char":
             word = self.random.choice(WORDS).encode()

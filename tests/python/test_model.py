@@ -90,6 +90,13 @@ def test_a_failed_forward_changes_no_output_and_no_statistic(load):
     assert_close(declared, norm.eval()(x))
 
 
+def test_a_failed_forward_draws_no_random_numbers(load):
+    model, before = load(nn.Dropout(), is_training=True), torch.get_rng_state()
+    with pytest.raises(fo.ArgumentError, match="shape"):
+        model.forward(fo.ones(4), fo.zeros(3))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
 def test_forward_mistakes(load):
     model, x = load(mlp()), fo.ones(3, np.float64)
     for mistake, message in [
