@@ -1,6 +1,13 @@
-import re
+"""The manual's links lead somewhere, and its code runs."""
 
-from support import ROOT
+import os
+import re
+import shlex
+
+import torch
+from support import BUILD, ROOT, run
+
+import ftorch_optim as fo
 
 PAGES = [ROOT / "README.md", *ROOT.glob("pages/*.md")]
 
@@ -24,3 +31,26 @@ def test_python_blocks_run():
     assert found
     for block in found:
         exec(block, {})
+
+
+def build_and_run(source, folder):
+    flags = [f"-I{folder}", f"-I{BUILD}/modules", *shlex.split(os.environ.get("LDFLAGS", ""))]
+    libraries = f"-L{BUILD}/fortran", f"-Wl,-rpath,{BUILD}/fortran", "-lftorch"
+    run(os.environ.get("FC", "gfortran"), *flags, source, "-o", "program", *libraries, cwd=folder)
+    return run(folder / "program", cwd=folder).stdout
+
+
+def test_fortran_blocks_run(tmp_path):
+    harness = ROOT / "tests/pages/pages.f90"
+    included = "".join(file.read_text() for file in harness.parent.glob("*.f90"))
+    for page in PAGES:
+        for number, block in enumerate(blocks(page, "fortran"), 1):
+            name = f"{page.stem}_{number}"
+            if block.startswith("program"):
+                (tmp_path / f"{name}.f90").write_text(block)
+                build_and_run(f"{name}.f90", tmp_path)
+            else:
+                assert f'include "{name}.inc"' in included or page.stem in ("mpi", "devices")
+                (tmp_path / f"{name}.inc").write_text(block)
+    fo.export(torch.nn.Linear(4, 1), torch.ones(2, 4), tmp_path / "closure.pt2")
+    assert build_and_run(harness, tmp_path).endswith("all ran\n")
