@@ -1,6 +1,7 @@
 # Each file in fortran/ and cpp/ is a program that prints the seconds of one workload. Those in C++
 # time the C ABI, and plain libtorch as the peer that stands for FTorch.
 add_custom_target(benchmarks)
+add_dependencies(benchmarks ode_calibration physics_informed solver_in_the_loop)
 add_library(timing STATIC EXCLUDE_FROM_ALL timing.f90)
 target_link_libraries(timing PUBLIC FTorch::ftorch)
 

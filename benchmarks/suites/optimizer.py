@@ -16,7 +16,6 @@ OVER_PYTORCH = Speedup("Fortran", "PyTorch")
 SMALL_SIZES = [(6, 1024), (200, 256)]
 LARGE_SIZES = [(8, 131_072), (1, 25_000_000)]
 FUSED = ("SGD", "Adam", "AdamW", "Adagrad")  # in PyTorch
-OTHERS = ("AdamW", "Adagrad", "RMSprop", "Adadelta", "Adamax", "NAdam", "RAdam", "ASGD", "Rprop")
 
 Step = Callable[[], object]
 
@@ -43,9 +42,11 @@ class Workload:
         return step
 
     def pytorch_time(self) -> float:
-        """Of its fastest form."""
+        """Of its fastest form. On large sizes, a fused one always is."""
         construct = getattr(torch.optim, self.algorithm)
-        forms = [{"fused": True}] if self.algorithm in FUSED else [{"foreach": True}, {}]
+        forms = [{"fused": True}] if self.algorithm in FUSED else []
+        if not forms or self.size not in LARGE_SIZES:
+            forms += [{"foreach": True}, {"foreach": False}]
         return min(
             self.time_in_python(partial(_pytorch_step, construct, self.options | form))
             for form in forms
@@ -67,7 +68,13 @@ class Workload:
                 step()
         return best_seconds(step)
 
-    def case(self, programs: Path, targets: dict[Speedup, float] | None = None) -> Case:
+    def case(
+        self,
+        programs: Path,
+        targets: dict[Speedup, float] | None = None,
+        *,
+        every_interface: bool = True,
+    ) -> Case:
         label = f"{self.algorithm}, {self.size[0]} x {self.size[1]:,}, real{self.bits}"
         label += ", 2 threads" * (self.threads == 2) + ", zero gradients" * self.zero_gradients
         arguments = self.threads, self.algorithm, self.bits, *self.size
@@ -76,7 +83,7 @@ class Workload:
             "Fortran": program_timer(programs / "fortran_optimizer", *arguments, gradient),
             "PyTorch": self.pytorch_time,
         }
-        if self.algorithm not in OTHERS:
+        if every_interface:
             cpp = programs / "cpp_optimizer"
             timers["C"] = program_timer(cpp, "c", *arguments, gradient)
             timers["Python"] = lambda: self.time_in_python(self.mirror_step)
@@ -101,10 +108,3 @@ def run(programs: Path, rounds: int) -> None:
     ]
     cases += [workload.case(programs) for workload in others]
     print_table("Optimizer step", cases, [OVER_LIBTORCH, OVER_PYTORCH], rounds)
-
-    cases = [
-        Workload(name, size).case(programs, {OVER_PYTORCH: 5 if size in SMALL_SIZES else 2})
-        for name in OTHERS
-        for size in SMALL_SIZES + LARGE_SIZES * (name not in FUSED)
-    ]
-    print_table("Other optimizers", cases, [OVER_PYTORCH], rounds)

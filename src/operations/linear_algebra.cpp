@@ -10,13 +10,14 @@ namespace ftorch {
 namespace {
 
 std::pair<at::Tensor, at::Tensor> in_one_kind(Operands& in) {
-  const at::Tensor a = in(0, "first operand").tensor(), b = in(1, "second operand").tensor();
-  const at::ScalarType kind = c10::promoteTypes(a.scalar_type(), b.scalar_type());
+  at::Tensor a = in(0, "first operand").tensor(), b = in(1, "second operand").tensor();
   FTORCH_REQUIRE(a.dim() > 0 && b.dim() > 0 && a.size(-1) == b.size(b.dim() == 1 ? 0 : -2),
                  "the shapes ", a.sizes(), " and ", b.sizes(), " do not fit");
   if (a.dim() > 2 && b.dim() > 2) {
     require_broadcastable(a.sizes().slice(0, a.dim() - 2), b.sizes().slice(0, b.dim() - 2));
   }
+  if (a.dtype() == b.dtype()) return {std::move(a), std::move(b)};
+  const at::ScalarType kind = c10::promoteTypes(a.scalar_type(), b.scalar_type());
   return {a.to(kind), b.to(kind)};
 }
 
@@ -32,7 +33,7 @@ at::Tensor linear_algebra(int32_t operation, Operands& in) {
     }
     case FTORCH_BINARY_MATMUL: {
       const auto [a, b] = in_one_kind(in);
-      return a.matmul(b);
+      return a.dim() == 2 && b.dim() == 2 ? a.mm(b) : a.matmul(b);
     }
     case FTORCH_BINARY_SOLVE: {
       const auto [a, b] = in_one_kind(in);

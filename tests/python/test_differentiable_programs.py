@@ -1,6 +1,7 @@
 """Runs the Fortran tests and the examples of expressions, derivatives and user operations."""
 
 import re
+import runpy
 import sys
 
 import pytest
@@ -8,16 +9,7 @@ from support import BUILD, ROOT, run
 
 CASES = re.findall(r'case \("(\w+)"\)', (ROOT / "tests/programs/differentiable.f90").read_text())
 EXAMPLES = {"ode_calibration": 1e-4, "physics_informed": 1e-2, "solver_in_the_loop": 0.2}
-
-
-def peak_megabytes(*command, **options):
-    """Through a small launcher, because a child's peak starts at the size of its parent."""
-    launcher = (
-        "import resource, subprocess, sys\n"
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
-    )
-    return float(run(sys.executable, "-c", launcher, *command, **options).stdout)
+peak_megabytes = runpy.run_path(ROOT / "benchmarks/suites/examples.py")["peak_megabytes"]
 
 
 @pytest.mark.parametrize("case", CASES)
