@@ -10,8 +10,13 @@ install(DIRECTORY "${PROJECT_BINARY_DIR}/modules/" DESTINATION "${module_folder}
         FILES_MATCHING PATTERN "*.mod")
 install(DIRECTORY include/ DESTINATION "${module_folder}")
 
-install(EXPORT FTorchTargets NAMESPACE FTorch:: FILE FTorchConfig.cmake
-        DESTINATION "${package_folder}")
+if(FTORCH_HAS_MPI)
+  install(TARGETS ftorch_mpi EXPORT FTorchTargets)
+  configure_file(cmake/ftorch-mpi.pc.in ftorch-mpi.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/ftorch-mpi.pc"
+          DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+endif()
+install(EXPORT FTorchTargets NAMESPACE FTorch:: DESTINATION "${package_folder}")
 
 if(BUILD_SHARED_LIBS)
   set(static_flags "")
@@ -22,4 +27,5 @@ endif()
 file(RELATIVE_PATH prefix_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
 configure_file(cmake/ftorch.pc.in ftorch.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/ftorch.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
-install(FILES cmake/FTorchConfigVersion.cmake DESTINATION "${package_folder}")
+install(FILES cmake/FTorchConfig.cmake cmake/FTorchConfigVersion.cmake cmake/FTorchMpi.cmake
+        DESTINATION "${package_folder}")

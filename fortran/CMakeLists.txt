@@ -9,7 +9,9 @@ foreach(module IN LISTS modules)
   ftorch_expand("${CMAKE_CURRENT_BINARY_DIR}/${module}.F90"
                 "${CMAKE_CURRENT_SOURCE_DIR}/${module}.fypp")
 endforeach()
-add_custom_target(ftorch_fortran_sources ALL DEPENDS ${sources})
+set(mpi_source "${CMAKE_CURRENT_BINARY_DIR}/ftorch_mpi.F90")
+ftorch_expand("${mpi_source}" "${CMAKE_CURRENT_SOURCE_DIR}/mpi/ftorch_mpi.fypp")
+add_custom_target(ftorch_fortran_sources ALL DEPENDS ${sources} "${mpi_source}")
 set(FTORCH_FORTRAN_MODULES ${modules} PARENT_SCOPE)
 set(FTORCH_FORTRAN_SOURCES ${sources} PARENT_SCOPE)
 
@@ -36,4 +38,15 @@ endif()
 # Whatever standard a parent project asks for.
 if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
   target_compile_options(ftorch PRIVATE -std=f2018)
+endif()
+
+if(FTORCH_HAS_MPI)
+  add_library(ftorch_mpi "${mpi_source}")
+  add_library(FTorch::mpi ALIAS ftorch_mpi)
+  add_dependencies(ftorch_mpi ftorch_fortran_sources)
+  target_link_libraries(ftorch_mpi PUBLIC ftorch MPI::MPI_Fortran)
+  set_target_properties(ftorch_mpi PROPERTIES
+    Fortran_MODULE_DIRECTORY "${PROJECT_BINARY_DIR}/modules" EXPORT_NAME mpi
+    INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+  target_compile_options(ftorch_mpi PRIVATE "$<$<Fortran_COMPILER_ID:GNU>:-std=f2018>")
 endif()

@@ -23,6 +23,11 @@ foreach(template IN LISTS drivers)
   add_library(${driver} SHARED "${CMAKE_CURRENT_BINARY_DIR}/${driver}.f90")
 endforeach()
 
+if(FTORCH_HAS_MPI)
+  add_executable(mpi_ranks mpi/ranks.f90)
+  target_link_libraries(mpi_ranks PRIVATE test_support FTorch::mpi)
+endif()
+
 add_executable(c_client programs/c_client.c)
 target_compile_options(c_client PRIVATE -std=c99 -pedantic)
 

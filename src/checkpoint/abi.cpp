@@ -2,7 +2,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include "archive/safetensors.hpp"
-#include "checkpoint/checkpoint.hpp"
+#include "checkpoint/ranks.hpp"
 #include "core/guard.hpp"
 #include "ftorch/checkpoint.h"
 #include "model/model.hpp"
@@ -37,32 +37,46 @@ Archive save(const ftorch_checkpoint_parts* parts) {
   return archive;
 }
 
-void load(const Archive& archive, ftorch_checkpoint_parts* parts, ftorch_flag restore_random) {
-  const Checkpoint checkpoint = checkpoint_of(parts);
-  Changes changes = checkpoint.prepare_load(archive, flag_or(restore_random, parts->optim));
-  const int32_t bits =
-      parts->step_bits == FTORCH_ABSENT ? 64 * archive.contains("step") : parts->step_bits;
-  const int64_t step = bits ? archive.get("step", at::kLong, {}).item<int64_t>() : 0;
-  FTORCH_REQUIRE_SAVED(bits != 32 || std::in_range<int32_t>(step), "is at step ", step,
-                       ", which needs an integer of 64 bits");
-  changes.commit();
-  parts->step = step;
-  parts->step_bits = bits;
+// Found before anything else is checked, so that its ranks can share a failure.
+optim::Optimizer* optimizer_of(const ftorch_checkpoint_parts* parts) {
+  const ftorch_optim handle = required(parts, "parts").optim;
+  return handle ? &lookup<optim::Optimizer>(handle, "optimizer") : nullptr;
+}
+
+void load(c10::function_ref<Archive()> read, ftorch_checkpoint_parts* parts,
+          ftorch_flag restore_random) {
+  optim::Optimizer* optimizer = optimizer_of(parts);
+  Checkpoint checkpoint;  // the changes refer to its cells
+  const auto prepare = [&](const Archive& archive) {
+    checkpoint = checkpoint_of(parts);
+    Changes changes = checkpoint.prepare_load(archive, flag_or(restore_random, parts->optim));
+    const int32_t bits =
+        parts->step_bits == FTORCH_ABSENT ? 64 * archive.contains("step") : parts->step_bits;
+    const int64_t step = bits ? archive.get("step", at::kLong, {}).item<int64_t>() : 0;
+    FTORCH_REQUIRE_SAVED(bits != 32 || std::in_range<int32_t>(step), "is at step ", step,
+                         ", which needs an integer of 64 bits");
+    changes.add([=] {
+      parts->step = step;
+      parts->step_bits = bits;
+    });
+    return changes;
+  };
+  load_checkpoint(optimizer, read, prepare, parts->tree ? "tree." : nullptr);
 }
 
 }  // namespace
 
 ftorch_status ftorch_checkpoint_save(const char* path, const ftorch_checkpoint_parts* parts) {
-  return guard(__func__, [&] { write_archive(save(parts), &required(path, "path")); });
+  return guard(__func__, [&] {
+    save_checkpoint(optimizer_of(parts), &required(path, "path"), [&] { return save(parts); });
+  });
 }
 
 ftorch_status ftorch_checkpoint_save_bytes(ftorch_tensor* target,
                                            const ftorch_checkpoint_parts* parts) {
   return guard(__func__, [&] {
-    const auto bytes = std::make_shared<std::string>();
-    write_archive(save(parts), [&](const void* part, size_t count) {
-      bytes->append(static_cast<const char*>(part), count);
-    });
+    const auto bytes = std::make_shared<std::string>(
+        save_checkpoint(optimizer_of(parts), [&] { return save(parts); }));
     store_result(target, /*is_new=*/true, [&](Loans&) {
       return at::from_blob(bytes->data(), {std::ssize(*bytes)}, [bytes](void*) {}, at::kChar);
     });
@@ -72,17 +86,18 @@ ftorch_status ftorch_checkpoint_save_bytes(ftorch_tensor* target,
 ftorch_status ftorch_checkpoint_load(const char* path, ftorch_checkpoint_parts* parts,
                                      ftorch_flag restore_random) {
   return guard(__func__, [&] {
-    load(read_archive(std::string(&required(path, "path"))), parts, restore_random);
+    load([&] { return read_archive(std::string(&required(path, "path"))); }, parts, restore_random);
   });
 }
 
 ftorch_status ftorch_checkpoint_load_bytes(const void* bytes, int64_t count,
                                            ftorch_checkpoint_parts* parts,
                                            ftorch_flag restore_random) {
-  return guard(__func__, [&] {
+  const auto read = [&] {
     FTORCH_REQUIRE(bytes != nullptr && count > 0, "there are no bytes to load");
-    load(read_archive(std::span(static_cast<const char*>(bytes), count)), parts, restore_random);
-  });
+    return read_archive(std::span(static_cast<const char*>(bytes), count));
+  };
+  return guard(__func__, [&] { load(read, parts, restore_random); });
 }
 
 ftorch_status ftorch_checkpoint_read(ftorch_tree* tree, const char* path) {

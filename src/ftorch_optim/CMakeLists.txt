@@ -44,7 +44,7 @@ foreach(template IN LISTS templates)
   ftorch_expand("${package}/${file}" "${CMAKE_CURRENT_SOURCE_DIR}/${template}" --no-folding)
   list(APPEND contents "${package}/${file}")
 endforeach()
-foreach(module IN LISTS FTORCH_FORTRAN_MODULES)
+foreach(module IN LISTS FTORCH_FORTRAN_MODULES ITEMS ftorch_mpi)
   stage("${PROJECT_BINARY_DIR}/fortran/${module}.F90" "fortran/${module}.F90")
 endforeach()
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
@@ -52,8 +52,9 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/incl
 foreach(header IN LISTS headers)
   stage("${PROJECT_SOURCE_DIR}/include/${header}" "include/ftorch/${header}")
 endforeach()
-stage("${PROJECT_SOURCE_DIR}/cmake/FTorchConfigVersion.cmake"
-      lib/cmake/FTorch/FTorchConfigVersion.cmake)
+foreach(file IN ITEMS FTorchConfigVersion.cmake FTorchMpi.cmake)
+  stage("${PROJECT_SOURCE_DIR}/cmake/${file}" "lib/cmake/FTorch/${file}")
+endforeach()
 configure_file(_build.py.in "${package}/_build.py" @ONLY)
 configure_file(../../cmake/WheelConfig.cmake.in "${package}/lib/cmake/FTorch/FTorchConfig.cmake"
                @ONLY)

@@ -1,14 +1,17 @@
 """What all optimizers share."""
 
 from collections.abc import Callable
-from typing import Any, SupportsFloat
+from typing import Any, Literal, SupportsFloat
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from ._abi import Handle, check, fetch, ffi, lib, text
-from ._convert import to_array, to_text
+from ._convert import to_array, to_flag, to_reduction, to_text
 from ._options import optional, to_number, to_option, to_options
+from .model import Model
+from .mpi import Communicator, _Link
 from .tensor import Tensor
 from .tree import Tree
 
@@ -114,6 +117,43 @@ class Optimizer(Handle):
         arrays = [None if side is None else np.asarray(side, np.float64) for side in (lower, upper)]
         bounds = [ffi.NULL if array is None else to_array(array) for array in arrays]
         check(lib.ftorch_optim_set_bounds(self._slot[0], Tensor._unwrap(parameter), *bounds))
+
+    def distribute(
+        self,
+        comm: Communicator,
+        reduction: Literal["mean", "sum"] | None = None,
+        *,
+        bucket_bytes: int | None = None,
+        shared_memory: bool | None = None,
+        device_buffers: bool | None = None,
+    ) -> None:
+        """Give every rank the parameters and state of rank 0, and combine gradients from now on."""
+        numbers = optional("int32_t", to_reduction(reduction)), optional("int32_t", bucket_bytes)
+        flags = to_flag(shared_memory), to_flag(device_buffers)
+        link = _Link(comm)
+        check(lib.ftorch_optim_distribute(self._slot[0], link.transport, *numbers, *flags))
+
+    def set_sample_count(self, count: float) -> None:
+        """The weight of this rank when a distributed optimizer averages."""
+        check(lib.ftorch_optim_set_sample_count(self._slot[0], count))
+
+    def reduce_gradients(self) -> None:
+        """Combine the ranks' gradients now, which clipping or the step would otherwise do."""
+        check(lib.ftorch_optim_reduce_gradients(self._slot[0]))
+
+    def reduce_value(self, value: SupportsFloat) -> float:
+        """Combine a number, such as the loss, over the ranks as gradients are combined."""
+        number = ffi.new("double*", to_number(value))
+        check(lib.ftorch_optim_reduce_value(self._slot[0], number))
+        return float(number[0])
+
+    def average_buffers(self, model: Model | torch.nn.Module) -> None:
+        """Average over the ranks those tensors of the model that the optimizer doesn't hold."""
+        if isinstance(model, torch.nn.Module):
+            with Tree(model.state_dict(keep_vars=True)) as tree:
+                check(lib.ftorch_optim_average_tree(self._slot[0], tree._slot[0]))
+        else:
+            check(lib.ftorch_optim_average_buffers(self._slot[0], Model._unwrap(model)))
 
     def delete(self) -> None:
         super().delete()

@@ -11,6 +11,7 @@
 #include "core/simd.hpp"
 #include "optim/algorithm.hpp"
 #include "optim/host.hpp"
+#include "optim/replicas.hpp"
 
 namespace ftorch::optim {
 namespace {
@@ -63,20 +64,11 @@ void for_each_gradient(const Optimizer& optimizer, Visit visit) {
   }
 }
 
-// PyTorch code can give two parameters the same gradient.
-bool has_shared_gradients(const Optimizer& optimizer) {
-  c10::SmallVector<const void*, 64> addresses;
-  for_each_gradient(optimizer, [&](const at::Tensor& gradient) {
-    if (is_dense_on_host(gradient)) addresses.push_back(gradient.const_data_ptr());
-  });
-  std::ranges::sort(addresses);
-  return std::ranges::adjacent_find(addresses) != addresses.end();
-}
-
 // Replaces each element x of every gradient with formula(x), on scalars or on a tensor.
 template <class Formula>
 void transform_gradients(const Optimizer& optimizer, Formula formula) {
   const bool are_shared = has_shared_gradients(optimizer);
+  const bool were_reduced = optimizer.replicas() && optimizer.replicas()->are_reduced();
   for_each_gradient(optimizer, [&](at::Tensor& gradient) {
     if (are_shared || !is_dense_on_host(gradient)) {
       gradient = formula(gradient.to_dense());
@@ -88,6 +80,23 @@ void transform_gradients(const Optimizer& optimizer, Formula formula) {
       });
     });
   });
+  if (were_reduced) optimizer.replicas()->mark_reduced();
+}
+
+void multiply_gradients(const Optimizer& optimizer, double factor) {
+  transform_gradients(optimizer, [factor]<class Value>(Value x) {
+    if constexpr (std::floating_point<Value>) {
+      return x * static_cast<Value>(factor);
+    } else {
+      return x.mul(factor);
+    }
+  });
+}
+
+// Checks a call's arguments, and combines the ranks' gradients if there are several.
+void begin_clipping(const Optimizer& optimizer, const char* call, c10::ArrayRef<double> arguments,
+                    c10::function_ref<void()> check) {
+  optimizer.replicas() ? (void)optimizer.replicas()->reduce(call, check, arguments) : check();
 }
 
 // Relative to the largest element, so that no power overflows.
@@ -122,6 +131,15 @@ double total_norm(const Optimizer& optimizer, double norm_type) {
 
 }  // namespace
 
+bool has_shared_gradients(const Optimizer& optimizer) {
+  c10::SmallVector<const void*, 64> addresses;
+  for_each_gradient(optimizer, [&](const at::Tensor& gradient) {
+    if (is_dense_on_host(gradient)) addresses.push_back(gradient.const_data_ptr());
+  });
+  std::ranges::sort(addresses);
+  return std::ranges::adjacent_find(addresses) != addresses.end();
+}
+
 bool is_finite(const at::Tensor& gradient) {
   if (!is_dense_on_host(gradient)) return gradient.to_dense().isfinite().all().item<bool>();
   return with_elements(gradient, []<class Real>(const Real* elements, int64_t count) {
@@ -135,17 +153,21 @@ bool is_finite(const at::Tensor& gradient) {
 }
 
 double clip_grad_norm(const Optimizer& optimizer, double max_norm, double norm_type) {
-  FTORCH_REQUIRE(max_norm >= 0, "max_norm must be at least 0, not ", max_norm);
-  FTORCH_REQUIRE(norm_type > 0, "norm_type must be above 0, not ", norm_type);
+  begin_clipping(optimizer, "torch_optim_clip_grad_norm", {max_norm, norm_type}, [&] {
+    FTORCH_REQUIRE(max_norm >= 0, "max_norm must be at least 0, not ", max_norm);
+    FTORCH_REQUIRE(norm_type > 0, "norm_type must be above 0, not ", norm_type);
+  });
   const double norm = total_norm(optimizer, norm_type);
   const double factor = max_norm / (norm + 1e-6);
   // An infinite norm gives the factor 0, which turns an infinite element into NaN.
-  if (factor < 1) scale_gradients(optimizer, factor);
+  if (factor < 1) multiply_gradients(optimizer, factor);
   return norm;
 }
 
 void clip_grad_value(const Optimizer& optimizer, double clip_value) {
-  FTORCH_REQUIRE(clip_value >= 0, "clip_value must be at least 0, not ", clip_value);
+  begin_clipping(optimizer, "torch_optim_clip_grad_value", clip_value, [&] {
+    FTORCH_REQUIRE(clip_value >= 0, "clip_value must be at least 0, not ", clip_value);
+  });
   transform_gradients(optimizer, [clip_value]<class Value>(Value x) {
     if constexpr (std::floating_point<Value>) {
       const auto limit = static_cast<Value>(clip_value);
@@ -157,14 +179,9 @@ void clip_grad_value(const Optimizer& optimizer, double clip_value) {
 }
 
 void scale_gradients(const Optimizer& optimizer, double factor) {
+  if (optimizer.replicas() && !optimizer.replicas()->accepts_factor(factor)) return;
   kFinite.require("the factor", factor);
-  transform_gradients(optimizer, [factor]<class Value>(Value x) {
-    if constexpr (std::floating_point<Value>) {
-      return x * static_cast<Value>(factor);
-    } else {
-      return x.mul(factor);
-    }
-  });
+  multiply_gradients(optimizer, factor);
 }
 
 }  // namespace ftorch::optim

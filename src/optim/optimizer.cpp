@@ -1,6 +1,8 @@
 #include "optim/optimizer.hpp"
 
+#include "distributed/archives.hpp"
 #include "optim/parameter_checks.hpp"
+#include "optim/replicas.hpp"
 
 namespace ftorch::optim {
 namespace {
@@ -22,15 +24,19 @@ Options saved_options(Hyperparameters& group) {
 }  // namespace
 
 void Optimizer::add_group(const NamedCells& parameters, std::span<const ftorch_option> options) {
-  auto added = with_options(*defaults_, options);
-  FTORCH_REQUIRE(!parameters.empty(), "there are no parameters to optimize");
-  std::vector<Cell*> cells;
-  for (const Entry& entry : entries_) cells.push_back(&*entry.parameter);
-  for (const NamedCell& parameter : parameters) cells.push_back(parameter.cell.get());
-  check_parameters(cells);
-  for (const auto& [name, cell] : parameters) {
-    if (cell->variable().requires_grad()) added->check_parameter(cell->variable());
-  }
+  std::unique_ptr<Hyperparameters> added;
+  const auto prepare = [&] {
+    added = with_options(*defaults_, options);
+    FTORCH_REQUIRE(!parameters.empty(), "there are no parameters to optimize");
+    std::vector<Cell*> cells;
+    for (const Entry& entry : entries_) cells.push_back(&*entry.parameter);
+    for (const NamedCell& parameter : parameters) cells.push_back(parameter.cell.get());
+    check_parameters(cells);
+    for (const auto& [name, cell] : parameters) {
+      if (cell->variable().requires_grad()) added->check_parameter(cell->variable());
+    }
+  };
+  replicas_ ? replicas_->admit("torch_optim_add_param_group", parameters, prepare) : prepare();
   if (groups_.empty()) defaults_ = added->clone();
   for (const auto& [name, cell] : parameters) {
     positions_.emplace(cell->variable().unsafeGetTensorImpl(), entries_.size());
@@ -41,11 +47,19 @@ void Optimizer::add_group(const NamedCells& parameters, std::span<const ftorch_o
 
 void Optimizer::set_option(const ftorch_option& option, std::optional<size_t> group) {
   Groups changed;
-  for (size_t index = 0; index < groups_.size(); ++index) {
-    const bool is_chosen = group.value_or(index) == index;
-    changed.push_back(is_chosen ? with_options(*groups_[index], {&option, 1})
-                                : groups_[index]->clone());
-  }
+  const auto prepare = [&] {
+    for (size_t index = 0; index < groups_.size(); ++index) {
+      const bool is_chosen = group.value_or(index) == index;
+      changed.push_back(is_chosen ? with_options(*groups_[index], {&option, 1})
+                                  : groups_[index]->clone());
+    }
+  };
+  const auto list = [&](distributed::Facts& facts) {
+    for (size_t index = 0; index < changed.size(); ++index) {
+      list_options(facts, *changed[index], index);
+    }
+  };
+  replicas_ ? replicas_->ranks().meet("torch_optim_set_option", prepare, list) : prepare();
   groups_ = std::move(changed);
 }
 
@@ -65,13 +79,31 @@ double Optimizer::option(std::string_view name, std::optional<size_t> group) con
 
 void Optimizer::set_bounds(const Cell& parameter, const at::Tensor& lower,
                            const at::Tensor& upper) {
+  Bounds bounds;
+  const auto prepare = [&] {
+    position_of(parameter);
+    bounds = Bounds(parameter.variable(), lower, upper);
+  };
+  const auto list = [&](distributed::Facts& facts) {
+    facts.add(position_of(parameter) + 1, "the number of the parameter");
+    facts.add(bounds ? distributed::checksum(bounds.lower()) : 0, "the lower bound's checksum");
+    facts.add(bounds ? distributed::checksum(bounds.upper()) : 0, "the upper bound's checksum");
+  };
+  replicas_ ? replicas_->ranks().meet("torch_optim_set_bounds", prepare, list) : prepare();
   Entry& entry = entries_[position_of(parameter)];
-  Bounds bounds(parameter.variable(), lower, upper);
   bounds.project(*entry.parameter);
   entry.bounds = std::move(bounds);
 }
 
+void Optimizer::step(std::optional<double> loss) {
+  if (!needs_loss()) loss.reset();
+  const auto check = [&] { check_step(loss); };
+  replicas_ ? (void)(loss = replicas_->reduce("torch_optim_step", check, {}, loss)) : check();
+  take_step(loss);
+}
+
 void Optimizer::zero_grad() {
+  if (replicas_) replicas_->forget_gradients();
   for (const Entry& entry : entries_) entry.parameter->clear_gradient();
 }
 

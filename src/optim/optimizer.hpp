@@ -14,6 +14,8 @@
 
 namespace ftorch::optim {
 
+class Replicas;
+
 class Optimizer : public Object {
  public:
   static constexpr ObjectType kType{"an optimizer"};
@@ -43,9 +45,14 @@ class Optimizer : public Object {
 
   // Whether a step needs the loss. Others ignore it.
   virtual bool needs_loss() const { return false; }
-  virtual void step(std::optional<double> loss = {}) = 0;
+  void step(std::optional<double> loss = {});
   void zero_grad();
   int64_t skipped_steps() const { return skipped_steps_; }
+
+  // Null unless it is distributed.
+  Replicas* replicas() const { return replicas_.get(); }
+  // One that was set before that.
+  std::optional<double> early_sample_count;
 
   // The items of state that a parameter has so far.
   virtual std::vector<std::string> state_names(const Cell& parameter) const = 0;
@@ -64,6 +71,12 @@ class Optimizer : public Object {
   // "the 2nd parameter ('bias')".
   std::string describe_parameter(size_t position) const;
 
+  // Fails for what could be wrong on one rank alone.
+  virtual void check_step(std::optional<double>) const {}
+  virtual void take_step(std::optional<double> loss) = 0;
+  // Since a search began.
+  virtual int64_t evaluations() const { return 0; }
+
   virtual void save_state(Archive& archive) const = 0;
   virtual void prepare_load_state(const Archive& archive,
                                   std::span<const std::unique_ptr<Hyperparameters>> groups,
@@ -73,6 +86,7 @@ class Optimizer : public Object {
   int64_t skipped_steps_ = 0;
 
  private:
+  friend class Replicas;
   using Groups = std::vector<std::unique_ptr<Hyperparameters>>;
 
   Groups load_groups(const Archive& archive) const;
@@ -82,6 +96,7 @@ class Optimizer : public Object {
   std::unique_ptr<Hyperparameters> defaults_;
   Groups groups_;
   std::unordered_map<const c10::TensorImpl*, size_t> positions_;
+  std::shared_ptr<Replicas> replicas_;
 };
 
 }  // namespace ftorch::optim

@@ -6,6 +6,7 @@
 
 #include "optim/gradients.hpp"
 #include "optim/host.hpp"
+#include "optim/replicas.hpp"
 
 namespace ftorch::optim {
 namespace {
@@ -22,7 +23,7 @@ void RuleOptimizer::add_group(const NamedCells& parameters,
   states_.resize(entries_.size());
 }
 
-void RuleOptimizer::step(std::optional<double>) {
+void RuleOptimizer::take_step(std::optional<double>) {
   const c10::AutoGradMode no_grad(false);
   if (!accepts_gradients()) return;
   std::vector<Computed> computed;
@@ -67,7 +68,8 @@ bool RuleOptimizer::accepts_gradients() {
     stepped_.push_back(position);
     if (is_finite(gradient)) continue;
     FTORCH_REQUIRE(algorithm_of(entries_[position]).skip_nonfinite, "the gradient of ",
-                   describe_parameter(position), " holds NaN or infinity, so no step was taken; ",
+                   describe_parameter(position), " holds NaN or infinity",
+                   replicas() ? replicas()->origin_of_nonfinite() : "", ", so no step was taken; ",
                    "the option skip_nonfinite skips such steps");
     skips = true;
   }

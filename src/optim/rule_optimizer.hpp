@@ -12,8 +12,6 @@ class RuleOptimizer final : public Optimizer {
       : Optimizer(name, std::move(defaults)) {}
 
   void add_group(const NamedCells& parameters, std::span<const ftorch_option> options) override;
-  // Skips parameters that have no gradient.
-  void step(std::optional<double> loss) override;
 
   std::vector<std::string> state_names(const Cell& parameter) const override;
   at::Tensor state(const Cell& parameter, std::string_view name) const override;
@@ -29,6 +27,8 @@ class RuleOptimizer final : public Optimizer {
   const Algorithm& algorithm_of(const Entry& entry) const {
     return static_cast<const Algorithm&>(group(entry.group));
   }
+  // Skips parameters that have no gradient.
+  void take_step(std::optional<double> loss) override;
   bool accepts_gradients();
   Computed compute_with_tensors(size_t position) const;
   void queue_on_host(size_t position);

@@ -50,17 +50,23 @@ void LbfgsOptimizer::add_group(const NamedCells& parameters,
 
 void LbfgsOptimizer::set_bounds(const Cell& parameter, const at::Tensor& lower,
                                 const at::Tensor& upper) {
-  const Bounds& bounds = entries_[position_of(parameter)].bounds;
-  const Bounds before = bounds;
+  std::vector<Bounds> before;
+  for (const Entry& entry : entries_) before.push_back(entry.bounds);
   Optimizer::set_bounds(parameter, lower, upper);
-  if (bounds != before) restart();
+  if (!std::ranges::equal(before, entries_, {}, {}, &Entry::bounds)) restart();
 }
 
-void LbfgsOptimizer::step(std::optional<double> loss) {
-  const c10::AutoGradMode no_grad(false);
+void LbfgsOptimizer::check_step(std::optional<double> loss) const {
   FTORCH_REQUIRE(loss, "LBFGS needs the loss at every step");
   FTORCH_REQUIRE(!progress().finished, "LBFGS has finished (", progress().finish_reason,
                  "); restart it to go on");
+  FTORCH_REQUIRE(!minimizer_.has_begun() || std::ranges::equal(values(), asked_),
+                 "the parameters are not as the last step left them; restart LBFGS after changing "
+                 "or freezing one");
+}
+
+void LbfgsOptimizer::take_step(std::optional<double> loss) {
+  const c10::AutoGradMode no_grad(false);
   const auto& options = static_cast<const LbfgsOptions&>(group(0));
   const double sign = options.maximize ? -1 : 1;
   Minimizer::Point point{values(), {}, sign * *loss};
@@ -71,10 +77,7 @@ void LbfgsOptimizer::step(std::optional<double> loss) {
   };
   const Vector lower = bound(&Bounds::lower, -INFINITY), upper = bound(&Bounds::upper, INFINITY);
 
-  if (minimizer_.has_begun()) {
-    FTORCH_REQUIRE(std::ranges::equal(point.x, asked_), "the parameters are not as the last step ",
-                   "left them; restart LBFGS after changing or freezing one");
-  } else {
+  if (!minimizer_.has_begun()) {
     FTORCH_REQUIRE(std::isfinite(*loss), "LBFGS cannot begin where the loss is ", *loss);
     FTORCH_REQUIRE(is_finite(point.x) && is_finite(point.gradient),
                    "LBFGS cannot begin where a parameter or a gradient holds NaN or infinity");

@@ -15,9 +15,6 @@ class LbfgsOptimizer final : public Optimizer {
   void set_bounds(const Cell& parameter, const at::Tensor& lower, const at::Tensor& upper) override;
 
   bool needs_loss() const override { return true; }
-  // Takes the loss and gradients at the present parameters, moves them to the next point to
-  // evaluate or at last to the best, and clears the gradients.
-  void step(std::optional<double> loss) override;
   ftorch_optim_progress progress() const;
   void restart() { minimizer_.restart(); }
 
@@ -27,6 +24,12 @@ class LbfgsOptimizer final : public Optimizer {
 
  private:
   [[noreturn]] static void fail_on_state();
+
+  void check_step(std::optional<double> loss) const override;
+  // Takes the loss and gradients at the present parameters, moves them to the next point to
+  // evaluate or at last to the best, and clears the gradients.
+  void take_step(std::optional<double> loss) override;
+  int64_t evaluations() const override { return progress().evaluations; }
 
   // source(entry) broadcasts to the entry's shape, or is undefined.
   Vector gather(c10::function_ref<at::Tensor(const Entry&)> source, double missing) const;

@@ -1,0 +1,101 @@
+"""Real MPI on 2, 3 and 4 ranks. Each launch of Fortran or Python runs many scenarios."""
+
+import importlib.util
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from problem import data, network, train_alone
+from support import BUILD, ROOT, assert_close, run
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="there is no MPI")
+SCRIPT = Path(__file__).with_name("scenarios.py")
+SCENARIOS = re.findall(r"@scenario\ndef (\w+)", SCRIPT.read_text())
+
+
+def launch(size, *command, **options):
+    environment = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    environment |= {
+        "PYTHONPATH": f"{BUILD / 'python'}:{ROOT / 'tests/python'}",
+        "MPIEXEC_TIMEOUT": "240",  # the launcher then ends the ranks too
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    }
+    return run("mpiexec", "-n", str(size), *command, env=environment, timeout=300, **options)
+
+
+class Job:
+    def __init__(self, size, folder):
+        self.size, self.folder = size, folder
+        for seed, name in enumerate(["model.pt", "other.pt"]):
+            torch.jit.script(network(seed)).save(folder / name)
+        for tensor, name in zip(data(), ["inputs.bin", "goals.bin"], strict=True):
+            tensor.numpy().tofile(folder / name)
+        launch(size, BUILD / "tests/mpi_ranks", cwd=folder)
+        self.python = launch(size, sys.executable, "-m", "mpi4py", SCRIPT, cwd=folder, check=False)
+
+    def results(self, name):
+        return np.stack([np.fromfile(self.folder / f"{name}.{r}.out") for r in range(self.size)])
+
+
+@pytest.fixture(scope="module", params=[2, 3, 4])
+def job(request, tmp_path_factory):
+    return Job(request.param, tmp_path_factory.mktemp("mpi"))
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_python(job, name):
+    assert name in job.python.stdout.split(), job.python.stderr
+
+
+def test_python_exits_cleanly(job):
+    assert job.python.returncode == 0, job.python.stderr
+    assert "Exception" not in job.python.stderr
+
+
+@pytest.mark.parametrize("form", ["plain", "graph", "messages", "python_plain", "python_graph"])
+def test_ranks_are_identical_and_match_pytorch_on_the_joined_batch(job, form):
+    results = job.results(form)
+    assert_close(results[0], train_alone())
+    assert (results == results[0]).all()
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("plain", "resumed"), ("plain", "python_plain"), ("graph", "python_graph")]
+)
+def test_a_resumed_run_and_the_mirror_agree_bit_for_bit(job, one, other):
+    assert (job.results(one) == job.results(other)).all()
+
+
+def test_sub_communicators(job):
+    for result in job.results("halves"):
+        assert_close(result, train_alone())
+
+
+def test_lbfgs_sums_cost_and_gradient(job):
+    x, y = data()
+    slopes, cost, *_ = np.linalg.lstsq(x.numpy(), y[:, 0].numpy(), rcond=None)
+    results = job.results("calibrated")
+    assert_close(results[0], np.append(slopes, cost), 1e-8)
+    assert (results == results[0]).all()
+
+
+def test_ranks_share_the_cores_and_know_their_place(job):
+    threads, local_ranks, devices = job.results("placement").T
+    assert threads.sum() <= max(job.size, len(os.sched_getaffinity(0)))
+    assert local_ranks.tolist() == list(range(job.size))
+    assert not devices.any()
+
+
+def test_the_example_learns_the_same_closure_on_any_number_of_ranks():
+    def errors(size):
+        printed = launch(size, BUILD / "examples/mpi_burgers").stdout
+        return np.array(re.findall(r"relative error *(\S+)", printed), float)
+
+    alone = errors(1)
+    assert alone[-1] < 0.5 * alone[0]
+    assert_close(errors(3), alone, 1e-7)
