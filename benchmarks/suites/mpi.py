@@ -11,7 +11,6 @@ from pathlib import Path
 
 import torch
 from measure import Case, Speedup, Timer, print_table, program_timer
-
 from suites.network import LARGE, MEDIUM, SMALL, Workload
 
 # The time on one rank over that on two is the weak-scaling efficiency.
@@ -78,4 +77,6 @@ def run(programs: Path, rounds: int) -> None:
             timers |= {name: in_python(number, name) for name in ("Python", "DDP")}
             label = f"{'-'.join(map(str, workload.widths))}, batch {workload.batch}"
             cases.append(Case(label, timers, targets))
-        print_table("Two ranks", cases, [CEILING, EFFICIENCY, GRAPH_EFFICIENCY, AGAINST_DDP], rounds)
+        print_table(
+            "Two ranks", cases, [CEILING, EFFICIENCY, GRAPH_EFFICIENCY, AGAINST_DDP], rounds
+        )

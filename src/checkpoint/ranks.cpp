@@ -140,7 +140,7 @@ Archive view_for(const Archive& whole, const Replicas* replicas, const char* own
     std::erase_if(items, [&](const auto& item) { return item.first.starts_with(prefix); });
   };
   // No two ranks may come to share a stream of random numbers.
-  if (differs_between_ranks(whole, "random.")) {
+  if (count == 1 || differs_between_ranks(whole, "random.")) {
     erase("random.");
     for (const auto& item : rank < count ? view_of(whole, rank) : Items()) {
       if (item.first.starts_with("random.")) items.insert(item);

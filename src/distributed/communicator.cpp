@@ -67,7 +67,10 @@ void* Communicator::symbol(const char* name) const {
 }
 
 void Communicator::run(ftorch_link_request& request) {
-  const int32_t code = transport_->run(transport_->context, &request);
+  check(transport_->run(transport_->context, &request));
+}
+
+void Communicator::check(int32_t code) {
   if (code == 0) [[likely]]
     return;
   FTORCH_REQUIRE(code != FTORCH_LINK_NOT_RUNNING, "MPI is not running: the program must call ",
@@ -89,10 +92,14 @@ void Communicator::start(int32_t operation, int slot, void* buffer, int64_t coun
 
 void Communicator::wait(int slot) {
   ftorch_link_request request{FTORCH_LINK_TEST, slot, nullptr, 0, 0, rank_, size_, false};
+  int32_t failure = 0;
   wait_until([&] {
-    run(request);
-    return request.is_done;
+    const int32_t code = transport_->run(transport_->context, &request);
+    if (code != 0) failure = code;
+    // An exception from a Python signal handler has to wait, since MPI still has the buffer.
+    return request.is_done || (code != 0 && code != FTORCH_LINK_INTERRUPTED);
   });
+  check(failure);
 }
 
 void Communicator::complete(int32_t operation, void* buffer, int64_t count, int width) {

@@ -56,6 +56,7 @@ class Communicator {
   };
 
   void run(ftorch_link_request& request);
+  static void check(int32_t code);
   void complete(int32_t operation, void* buffer, int64_t count, int width = 1);
   [[noreturn]] void fail_together(const std::string& failure);
   [[noreturn]] void fail_on_difference(const char* call, ListFacts list);

@@ -275,7 +275,9 @@ def sub_communicators_train_apart_and_may_be_freed():
     assert mpi.local_rank(half) == half.rank
     half.Free()
     steps = 2 + RANK % 2
-    assert_close(train(net, optimizer, part, steps), train(alone, fo.Adam(alone), slice(None), steps))
+    assert_close(
+        train(net, optimizer, part, steps), train(alone, fo.Adam(alone), slice(None), steps)
+    )
 
 
 @scenario
@@ -360,7 +362,9 @@ def a_bad_argument_on_one_rank_fails_on_all_and_changes_nothing():
         optimizer.set_bounds(fo.from_torch(p), lower=1 + odd)
     with fails("on rank 1, the shape of the 1st new parameter"):
         optimizer.add_param_group([torch.ones(1 + odd, requires_grad=True)])
-    with fails("the collective call is torch_optim_reduce_value, but on rank 0 it is torch_optim_step"):
+    with fails(
+        "the collective call is torch_optim_reduce_value, but on rank 0 it is torch_optim_step"
+    ):
         optimizer.reduce_value(1) if odd else optimizer.step()
     optimizer.scale_gradients(np.nan if odd else 1)
     with fails("on rank 1, the factor .* must be finite"):
