@@ -14,16 +14,40 @@ namespace {
 
 constexpr int64_t kCacheLine = 64;
 
-template <class Real>
-void scale_loop(Real* target, const Real* source, int64_t count, Real weight) {
+// Calls update(i) for each element of `flat`, which another core may have used last. Asking early
+// for the right to write its cache lines more than doubles the speed.
+template <class Real, class Update>
+void claiming_ahead(const Real* flat, int64_t count, Update update) {
+  constexpr int64_t kLine = kCacheLine / sizeof(Real), kAhead = 32 * kCacheLine;
+  int64_t line = 0;
+  for (; line + kLine <= count; line += kLine) {
+    const auto* ahead =
+        reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(flat + line) + kAhead);
+#ifdef __x86_64__
+    asm("prefetchw %a0" : : "p"(ahead));  // the builtin gives a plain prefetch without -mprfchw
+#else
+    __builtin_prefetch(ahead, 1);
+#endif
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) target[i] = weight * source[i];
+    for (int64_t i = 0; i < kLine; ++i) update(line + i);
+  }
+  for (; line < count; ++line) update(line);
+}
+
+enum class Move { kPack, kUnpack, kAddToBoth };
+
+template <Move kMove, class Real>
+void move_loop(Real* own, Real* flat, int64_t count, Real weight) {
+  claiming_ahead(flat, count, [=](int64_t i) {
+    if constexpr (kMove == Move::kPack) flat[i] = weight * own[i];
+    if constexpr (kMove == Move::kUnpack) own[i] = flat[i];
+    if constexpr (kMove == Move::kAddToBoth) own[i] = flat[i] += weight * own[i];
+  });
 }
 
 template <class Real>
-void add_loop(Real* target, const Real* source, int64_t count) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) target[i] += source[i];
+void add_loop(Real* total, const Real* flat, int64_t count) {
+  claiming_ahead(flat, count, [=](int64_t i) { total[i] += flat[i]; });
 }
 
 bool says_it_takes_gpu_memory(const Communicator& ranks) {
@@ -52,15 +76,16 @@ class Buckets::Elements {
 
   int64_t size() const { return size_; }
 
-  void pack(int64_t begin, int64_t end, Real weight, Real* flat) const {
-    static const auto scale = simd::widest<&scale_loop<Real>>();
-    visit(begin, end,
-          [&](Real* part, int64_t at, int64_t count) { scale(flat + at, part, count, weight); });
-  }
-
-  void unpack(int64_t begin, int64_t end, const Real* flat) const {
-    visit(begin, end,
-          [&](Real* part, int64_t at, int64_t count) { std::copy_n(flat + at, count, part); });
+  // Between elements [begin, end) and the start of `flat`.
+  template <Move kMove>
+  void move(int64_t begin, int64_t end, Real* flat, Real weight = 1) const {
+    static const auto loop = simd::widest<&move_loop<kMove, Real>>();
+    for (auto part = std::ranges::upper_bound(parts_, begin, {}, &Part::end);
+         part != parts_.end() && part->begin < end; ++part) {
+      const int64_t first = std::max(begin, part->begin);
+      loop(part->data + (first - part->begin), flat + (first - begin),
+           std::min(end, part->end) - first, weight);
+    }
   }
 
  private:
@@ -69,15 +94,6 @@ class Buckets::Elements {
     int64_t begin, end;
   };
 
-  template <class Visit>
-  void visit(int64_t begin, int64_t end, Visit action) const {
-    for (auto part = std::ranges::upper_bound(parts_, begin, {}, &Part::end);
-         part != parts_.end() && part->begin < end; ++part) {
-      const int64_t first = std::max(begin, part->begin);
-      action(part->data + (first - part->begin), first - begin, std::min(end, part->end) - first);
-    }
-  }
-
   c10::SmallVector<Part, 16> parts_;
   int64_t size_ = 0;
 };
@@ -85,8 +101,8 @@ class Buckets::Elements {
 Buckets::Buckets(Communicator& ranks, const Options& options) : ranks_(ranks), options_(options) {
   constexpr int64_t kFitsInCache = 1 << 18;
   shared_bytes_ = std::clamp(options.bytes, kCacheLine, kFitsInCache) / kCacheLine * kCacheLine;
-  if (options.shared_memory) {
-    shared_ = SharedMemory::create(ranks, (ranks.size() + 1) * shared_bytes_);
+  if (options.shared_memory && ranks.size() > 1) {
+    shared_ = SharedMemory::create(ranks, ranks.size() * shared_bytes_);
   }
   double unable = !says_it_takes_gpu_memory(ranks);
   ranks.sum({&unable, 1});
@@ -171,38 +187,48 @@ void Buckets::sum_with_mpi(const Elements<Real>& elements, Real weight) {
     Real* flat = reinterpret_cast<Real*>(staging_.data()) + slot * length;
     if (const int64_t oldest = next - slots; oldest >= 0) {
       ranks_.wait(slot);
-      elements.unpack(oldest * length, end_of(oldest), flat);
+      elements.template move<Move::kUnpack>(oldest * length, end_of(oldest), flat);
     }
     if (next >= count) continue;
-    elements.pack(next * length, end_of(next), weight, flat);
+    elements.template move<Move::kPack>(next * length, end_of(next), flat, weight);
     ranks_.start(FTORCH_LINK_SUM, slot, flat, end_of(next) - next * length, sizeof(Real));
   }
 }
 
-// Each rank adds up one slice of a bucket, and all copy the whole. That moves the bytes of MPI's
-// own algorithm, without the copies through its queues.
+// Each rank adds up one slice of a bucket, where the next rank has put its share, and the others
+// copy it from there. Working in place moves the fewest cache lines between cores.
 template <class Real>
 void Buckets::sum_in_shared_memory(const Elements<Real>& elements, Real weight) {
   static const auto add = simd::widest<&add_loop<Real>>();
   constexpr int64_t kLine = kCacheLine / sizeof(Real);
   const int64_t capacity = shared_bytes_ / sizeof(Real), own = ranks_.rank(), size = ranks_.size();
-  const auto area = [&](int64_t rank) {
-    return static_cast<Real*>(shared_->data()) + rank * capacity;
-  };
-  Real* const result = area(size);
   for (int64_t base = 0; base < elements.size(); base += capacity) {
     const int64_t length = std::min(capacity, elements.size() - base);
     const int64_t slice = (length + size * kLine - 1) / (size * kLine) * kLine;
-    const int64_t begin = std::min(own * slice, length), end = std::min(begin + slice, length);
-    elements.pack(base, base + begin, weight, area(own));
-    elements.pack(base + end, base + length, weight, area(own) + end);
-    shared_->barrier();
-    elements.pack(base + begin, base + end, weight, result + begin);
+    const auto begin = [&](int64_t adder) { return base + std::min(adder * slice, length); };
+    const auto share = [&](int64_t giver, int64_t adder) {
+      return static_cast<Real*>(shared_->data()) + giver % size * capacity + (begin(adder) - base);
+    };
+    shared_->wait();  // for those who still read the last sums
     for (int64_t rank = 0; rank < size; ++rank) {
-      if (rank != own) add(result + begin, area(rank) + begin, end - begin);
+      if (rank == own) continue;
+      elements.template move<Move::kPack>(begin(rank), begin(rank + 1), share(own, rank), weight);
     }
-    shared_->barrier();
-    elements.unpack(base, base + length, result);
+    shared_->arrive();
+    shared_->wait();
+    Real* const total = share(own + 1, own);
+    for (int64_t giver = own + 2; giver < own + size; ++giver) {
+      add(total, share(giver, own), begin(own + 1) - begin(own));
+    }
+    elements.template move<Move::kAddToBoth>(begin(own), begin(own + 1), total, weight);
+    shared_->arrive();
+    shared_->wait();
+    // Each starts at another slice.
+    for (int64_t turn = 1; turn < size; ++turn) {
+      const int64_t rank = (own + turn) % size;
+      elements.template move<Move::kUnpack>(begin(rank), begin(rank + 1), share(rank + 1, rank));
+    }
+    shared_->arrive();
   }
 }
 

@@ -41,7 +41,7 @@ class Buckets {
   Communicator& ranks_;
   Options options_;
   bool mpi_takes_gpu_memory_;
-  int64_t shared_bytes_;  // for each rank, and as many for the result
+  int64_t shared_bytes_;  // for each rank
   std::unique_ptr<SharedMemory> shared_;
   std::vector<double> staging_;
 };

@@ -37,10 +37,13 @@ SharedMemory::~SharedMemory() {
   munmap(mapping_, length_);
 }
 
-void SharedMemory::barrier() {
-  const std::atomic_ref counter(*static_cast<uint64_t*>(mapping_));
+void SharedMemory::arrive() {
   arrivals_ += users_;
-  counter.fetch_add(1, std::memory_order_acq_rel);
+  std::atomic_ref(*static_cast<uint64_t*>(mapping_)).fetch_add(1, std::memory_order_acq_rel);
+}
+
+void SharedMemory::wait() const {
+  const std::atomic_ref counter(*static_cast<uint64_t*>(mapping_));
   wait_until([&] { return counter.load(std::memory_order_acquire) >= arrivals_; });
 }
 

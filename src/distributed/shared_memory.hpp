@@ -17,8 +17,9 @@ class SharedMemory {
   ~SharedMemory();
 
   void* data() const { return static_cast<char*>(mapping_) + kReserved; }
-  // MPI makes no progress meanwhile, so all ranks must have met already.
-  void barrier();
+  // The halves of a barrier. MPI makes no progress in the wait, so the ranks must have met already.
+  void arrive();
+  void wait() const;
 
  private:
   static constexpr size_t kReserved = 4096;  // for the barrier's counter

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from support import BUILD, ROOT, assert_close, run
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="there is no MPI")
 SCRIPT = Path(__file__).with_name("scenarios.py")
+CONSUMER = SCRIPT.with_name("consumer")
 SCENARIOS = re.findall(r"@scenario\ndef (\w+)", SCRIPT.read_text())
 
 
@@ -99,3 +101,32 @@ def test_the_example_learns_the_same_closure_on_any_number_of_ranks():
     alone = errors(1)
     assert alone[-1] < 0.5 * alone[0]
     assert_close(errors(3), alone, 1e-7)
+
+
+def averages(program):
+    return float(launch(2, program).stdout) == 0.5
+
+
+def averages_with_cmake(prefix, folder, components):
+    options = f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCOMPONENTS={components}"
+    run("cmake", "-GNinja", "-S", CONSUMER, "-B", folder, *options)
+    run("cmake", "--build", folder, "-j2")
+    return averages(folder / "average")
+
+
+@pytest.mark.packaging
+def test_cmake_install_and_pkg_config(tmp_path, monkeypatch):
+    prefix = tmp_path / "prefix"
+    run("cmake", "--install", BUILD, "--prefix", prefix)
+    assert "libmpi" not in run("readelf", "-d", prefix / "lib/libftorch.so").stdout
+    assert averages_with_cmake(prefix, tmp_path / "plain", "")
+    assert averages_with_cmake(prefix, tmp_path / "component", "mpi")
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib/pkgconfig"))
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "ftorch-mpi").stdout)
+    run("mpifort", CONSUMER / "average.f90", *flags, "-o", tmp_path / "by_hand")
+    assert averages(tmp_path / "by_hand")
+
+
+@pytest.mark.packaging
+def test_the_cmake_package_of_the_wheel(tmp_path):
+    assert averages_with_cmake(BUILD / "python/ftorch_optim", tmp_path, "")

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES Fortran)
+find_package(FTorch REQUIRED ${COMPONENTS})
+add_executable(average average.f90)
+target_link_libraries(average PRIVATE FTorch::mpi)
