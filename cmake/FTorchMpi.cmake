@@ -1,14 +1,20 @@
 # Part of both CMake packages: finds the MPI that FTorch::mpi links, if the package has that target.
-if(TARGET FTorch::mpi AND NOT TARGET MPI::MPI_Fortran AND CMAKE_Fortran_COMPILER_LOADED)
+function(_ftorch_find_mpi)
+  if(TARGET MPI::MPI_Fortran)
+    return()
+  endif()
+  # A compiled libftorch_mpi works only with the MPI that it was built with.
+  if(EXISTS "${FTorch_MPI_Fortran_COMPILER}" AND NOT MPI_HOME AND NOT DEFINED ENV{MPI_HOME})
+    set(MPI_Fortran_COMPILER "${FTorch_MPI_Fortran_COMPILER}" CACHE FILEPATH "MPI's mpifort")
+  endif()
+  find_package(MPI QUIET COMPONENTS Fortran)
+endfunction()
+
+if(TARGET FTorch::mpi AND CMAKE_Fortran_COMPILER_LOADED)
   if("mpi" IN_LIST FTorch_FIND_COMPONENTS)
-    find_package(MPI QUIET COMPONENTS Fortran)
+    _ftorch_find_mpi()
   else()
     # Later, so that a project that looks for MPI itself gets the one that it asks for.
-    function(_ftorch_find_mpi)
-      if(NOT TARGET MPI::MPI_Fortran)
-        find_package(MPI QUIET COMPONENTS Fortran)
-      endif()
-    endfunction()
     cmake_language(DEFER CALL _ftorch_find_mpi)
   endif()
 endif()

@@ -27,5 +27,6 @@ endif()
 file(RELATIVE_PATH prefix_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
 configure_file(cmake/ftorch.pc.in ftorch.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/ftorch.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
-install(FILES cmake/FTorchConfig.cmake cmake/FTorchConfigVersion.cmake cmake/FTorchMpi.cmake
-        DESTINATION "${package_folder}")
+configure_file(cmake/FTorchConfig.cmake.in package/FTorchConfig.cmake @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/package/FTorchConfig.cmake" cmake/FTorchConfigVersion.cmake
+              cmake/FTorchMpi.cmake DESTINATION "${package_folder}")
