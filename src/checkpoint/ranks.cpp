@@ -127,7 +127,7 @@ Items combine_gradients(const Archive& whole, size_t count) {
 Archive view_for(const Archive& whole, const Replicas* replicas, const char* own_prefix) {
   const size_t rank = replicas ? replicas->ranks().rank() : 0;
   const size_t size = replicas ? replicas->ranks().size() : 1;
-  const size_t count = whole.contains(kCount) ? whole.count(kCount) : 1;
+  const size_t count = rank_count(whole);
   if (count == size) return archive_of(view_of(whole, rank));
   constexpr size_t kMostRanks = 1 << 21;
   FTORCH_REQUIRE_SAVED(count <= kMostRanks, "claims to be of ", count, " ranks");
@@ -160,6 +160,10 @@ Archive view_for(const Archive& whole, const Replicas* replicas, const char* own
 }
 
 }  // namespace
+
+size_t rank_count(const Archive& archive) {
+  return archive.contains(kCount) ? archive.count(kCount) : 1;
+}
 
 void save_checkpoint(const optim::Optimizer* optimizer, const std::string& path,
                      c10::function_ref<Archive()> make) {

@@ -12,6 +12,9 @@ void save_checkpoint(const optim::Optimizer* optimizer, const std::string& path,
 // The same bytes on all ranks.
 std::string save_checkpoint(const optim::Optimizer* optimizer, c10::function_ref<Archive()> make);
 
+// Of the run that saved it.
+size_t rank_count(const Archive& archive);
+
 // Rank 0 calls `read`. Each rank gives its own view of the result to `prepare`, and the changes are
 // made only if all succeed. An item under `own_prefix` that differed between the ranks needs the
 // same number of ranks.

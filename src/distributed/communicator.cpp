@@ -167,12 +167,15 @@ void Communicator::fail_together(const std::string& failure) {
   const std::vector<std::string> all = gather(failure);
   const auto has_failed = [](const std::string& text) { return !text.empty(); };
   std::string chosen = encode({FTORCH_BAD_ARGUMENT, "the ranks are not in step"});
-  if (const auto first = std::ranges::find_if(all, has_failed); first != all.end()) {
+  if (!failure.empty() && std::ranges::count(all, failure) == size_) {
+    chosen = failure;
+  } else if (const auto first = std::ranges::find_if(all, has_failed); first != all.end()) {
     const size_t others = std::ranges::count_if(all, has_failed) - 1;
     chosen = c10::str(first->front(), "on rank ", first - all.begin(),
                       others ? " and " + counted(others, "other") : "", ", ", first->substr(1));
   }
   chosen = broadcast(chosen);
+  ++shared_failures_;
   throw Error(static_cast<ftorch_status>(chosen.front()), chosen.substr(1));
 }
 

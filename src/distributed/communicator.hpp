@@ -40,6 +40,9 @@ class Communicator {
   // differ in `call` or in their facts. Otherwise replaces `totals` with their sums over the ranks.
   void meet(const char* call, Work work, ListFacts list = {}, std::span<double> totals = {});
 
+  // How many meetings have failed.
+  int64_t shared_failures() const { return shared_failures_; }
+
   // All ranks must call the rest alike, as a meeting can ensure.
   void sum(std::span<double> numbers);
   std::string broadcast(std::string bytes);
@@ -64,6 +67,7 @@ class Communicator {
   std::unique_ptr<ftorch_transport, Close> transport_;
   std::string library_;
   int rank_, size_;
+  int64_t shared_failures_ = 0;
 };
 
 }  // namespace ftorch::distributed

@@ -7,6 +7,7 @@
 #include "tensor/describe.hpp"
 #include "train/fit.hpp"
 #include "train/predict.hpp"
+#include "train/team.hpp"
 
 using namespace ftorch;
 using namespace train;
@@ -98,22 +99,24 @@ ftorch_status ftorch_model_fit(ftorch_model model, ftorch_optim optim,
                                const ftorch_option options[], int32_t option_count,
                                const ftorch_fit_callbacks* callbacks, ftorch_fit_history* history) {
   return guard(__func__, [&] {
-    const Settings settings(required(options, option_count, "options"));
-    Problem problem{model, optim, settings, {}, callbacks ? *callbacks : ftorch_fit_callbacks{}};
-    ftorch_fit_history& result = required(history, "history");
     thread_local History lent;
-    lent = Loans::during([&](Loans& loans) {
-      Operands in(required(operands, count, "operands"), 0, loans);
-      return fit_operands(problem, operands, in, samples_last);
+    Team::share_failure(lookup<optim::Optimizer>(optim, "optimizer"), [&] {
+      const Settings settings(required(options, option_count, "options"));
+      Problem problem{model, optim, settings, {}, callbacks ? *callbacks : ftorch_fit_callbacks{}};
+      required(history, "history");
+      lent = Loans::during([&](Loans& loans) {
+        Operands in(required(operands, count, "operands"), 0, loans);
+        return fit_operands(problem, operands, in, samples_last);
+      });
     });
-    result = {lent.epochs(),
-              lent.loss.data(),
-              lent.validation_loss.empty() ? nullptr : lent.validation_loss.data(),
-              lent.learning_rate.data(),
-              lent.best_epoch,
-              lent.best_loss,
-              lent.stop_reason.c_str(),
-              lent.path.c_str()};
+    *history = {lent.epochs(),
+                lent.loss.data(),
+                lent.validation_loss.empty() ? nullptr : lent.validation_loss.data(),
+                lent.learning_rate.data(),
+                lent.best_epoch,
+                lent.best_loss,
+                lent.stop_reason.c_str(),
+                lent.path.c_str()};
   });
 }
 

@@ -89,8 +89,11 @@ void BatchRunner::body() {
   }
   if (!is_training) return;
   if (!problem_.penalized.empty()) add_penalty();
-  if (work_ == Work::kStep) return update();
-  check(ftorch_tensor_backward_with(results_[kLoss], results_[kShare], false));
+  if (work_ == Work::kAccumulate) {
+    return check(ftorch_tensor_backward_with(results_[kLoss], results_[kShare], false));
+  }
+  check(ftorch_tensor_backward(results_[kLoss], false));
+  update(problem_);
 }
 
 at::Tensor BatchRunner::named_loss(const Handles& outputs, Loans& loans) const {
@@ -151,10 +154,14 @@ void BatchRunner::add_penalty() {
   });
 }
 
-void BatchRunner::update() {
-  const Settings& settings = problem_.settings;
-  ftorch_optim optimizer = problem_.optimizer;
-  check(ftorch_tensor_backward(results_[kLoss], false));
+void BatchRunner::step_without_samples(const Problem& problem) {
+  check(ftorch_optim_zero_grad(problem.optimizer));
+  update(problem);
+}
+
+void BatchRunner::update(const Problem& problem) {
+  const Settings& settings = problem.settings;
+  ftorch_optim optimizer = problem.optimizer;
   if (is_set(settings.clip_value)) {
     check(ftorch_optim_clip_grad_value(optimizer, settings.clip_value));
   }

@@ -27,6 +27,8 @@ class BatchRunner {
   // Returns the batch's loss. kAccumulate adds `share` times its gradient to those there are.
   double run(std::span<const int64_t> positions, double share);
   std::string path() const;
+  // Takes part in the step of the other ranks.
+  static void step_without_samples(const Problem& problem);
 
  private:
   // A graph follows only the tensors that have handles.
@@ -40,7 +42,7 @@ class BatchRunner {
   at::Tensor named_loss(const Handles& outputs, Loans& loans) const;
   void call_objective(Handles& outputs);
   void add_penalty();
-  void update();
+  static void update(const Problem& problem);
 
   const Problem& problem_;
   const Dataset& data_;

@@ -8,8 +8,6 @@
 namespace ftorch::train {
 namespace {
 
-constexpr int64_t kIgnoredClass = -100;
-
 void require_count(const at::Tensor& samples, const Operand& given, const at::Tensor& first,
                    bool samples_last) {
   FTORCH_REQUIRE(samples.size(0) == first.size(0), given.name(), " has ",
@@ -61,8 +59,6 @@ Dataset::Dataset(const Operand& inputs, const Operand& targets, const Operand& w
   }
   if (!masses_.defined() || size() == 0) return;
   masses_ = masses_.to(at::kCPU, at::kDouble).reshape({size(), -1}).mean(1);
-  FTORCH_REQUIRE(masses_.sum().item<double>() > 0, "no sample of ", inputs.name(),
-                 " counts: each has no weight, or the class ", kIgnoredClass);
 }
 
 double Dataset::mass(std::span<const int64_t> positions) const {
@@ -71,6 +67,11 @@ double Dataset::mass(std::span<const int64_t> positions) const {
   double total = 0;
   for (const int64_t position : positions) total += each[position];
   return total;
+}
+
+double Dataset::mass() const {
+  return masses_.defined() && size() > 0 ? masses_.sum().item<double>()
+                                         : static_cast<double>(size());
 }
 
 uint32_t Dataset::checksum(uint32_t so_far) const {

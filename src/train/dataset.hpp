@@ -13,6 +13,8 @@ at::Tensor for_model(const at::Tensor& samples, std::optional<at::ScalarType> ki
                      at::Device device);
 
 struct Dataset {
+  static constexpr int64_t kIgnoredClass = -100;
+
   // `has_classes` says that integer targets are class indices.
   Dataset(const Operand& inputs, const Operand& targets, const Operand& weights, bool samples_last,
           const Model& model, bool has_classes);
@@ -20,6 +22,7 @@ struct Dataset {
   int64_t size() const { return fields[0].size(0); }
   // What these samples count for in a mean.
   double mass(std::span<const int64_t> positions) const;
+  double mass() const;
   uint32_t checksum(uint32_t so_far) const;
 
   Tensors fields;  // the inputs, then any targets, then any weights

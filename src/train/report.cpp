@@ -25,12 +25,12 @@ std::string spell(double value, Precision... precision) {
 }  // namespace
 
 Report::Report(const Settings& settings, const ftorch_fit_callbacks& callbacks, std::string log,
-               const History& history)
+               const History& history, bool leads)
     : callbacks_(callbacks),
-      log_(std::move(log)),
+      log_(leads ? std::move(log) : ""),
       history_(history),
       epochs_(static_cast<int64_t>(settings.epochs)),
-      style_(static_cast<Settings::Progress>(settings.progress)) {
+      style_(leads ? static_cast<Settings::Progress>(settings.progress) : Settings::kSilent) {
   if (style_ == Settings::kAuto) style_ = isatty(STDOUT_FILENO) ? Settings::kBar : Settings::kLines;
 }
 

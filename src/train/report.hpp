@@ -22,9 +22,9 @@ struct History {
 
 class Report {
  public:
-  // `log` is a path, or empty.
+  // `log` is a path, or empty. Only the rank that `leads` writes anything.
   Report(const Settings& settings, const ftorch_fit_callbacks& callbacks, std::string log,
-         const History& history);
+         const History& history, bool leads);
   ~Report();
 
   double seconds() const;

@@ -3,6 +3,7 @@
 #include <ATen/ops/tensor.h>
 
 #include "archive/safetensors.hpp"
+#include "checkpoint/ranks.hpp"
 
 namespace ftorch::train {
 namespace {
@@ -44,36 +45,45 @@ History load_history(const Archive& archive, bool has_validation) {
 
 void RunState::save(const Checkpoint& parts, const Identity& identity,
                     const std::string& path) const {
-  Archive archive = parts.save();
-  for (const auto& [name, value] : identity) archive.put_real("fit.identity." + name, value);
-  for (const auto& [name, column] : kColumns) {
-    archive.put(name, at::tensor(history.*column, at::kDouble));
-  }
-  archive.put_integer("fit.epochs_to_best", history.best_epoch + 1);
-  archive.put_real("fit.best_loss", history.best_loss);
-  archive.put("fit.shuffler", shuffler.get_state());
-  for (size_t i = 0; i < best_state.size(); ++i) {
-    archive.put("fit.best." + (*parts.model)[i].name, best_state[i]);
-  }
-  write_archive(archive, path);
+  save_checkpoint(parts.optimizer, path, [&] {
+    Archive archive = parts.save();
+    for (const auto& [name, value] : identity) archive.put_real("fit.identity." + name, value);
+    for (const auto& [name, column] : kColumns) {
+      archive.put(name, at::tensor(history.*column, at::kDouble));
+    }
+    archive.put_integer("fit.epochs_to_best", history.best_epoch + 1);
+    archive.put_real("fit.best_loss", history.best_loss);
+    archive.put("fit.shuffler", shuffler.get_state());
+    for (size_t i = 0; i < best_state.size(); ++i) {
+      archive.put("fit.best." + (*parts.model)[i].name, best_state[i]);
+    }
+    return archive;
+  });
 }
 
-void RunState::load(const Checkpoint& parts, const Identity& identity, const std::string& path) {
-  const Archive archive = read_archive(path);
-  require_same_fit(archive, identity, path);
-  RunState loaded{load_history(archive, identity.at("number of validation samples") >= 0),
-                  shuffler.clone(),
-                  {}};
-  loaded.shuffler.set_state(archive.get("fit.shuffler"));
-  Changes changes = parts.prepare_load(archive, /*restore_random=*/true);
-  if (!archive.names_below("fit.best.").empty()) {
-    for (const auto& [name, cell] : *parts.model) {
-      const at::Tensor& form = cell->variable();
-      loaded.best_state.push_back(archive.get_like("fit.best." + name, form).to(form.device()));
+void RunState::load(const Checkpoint& parts, Identity identity, size_t ranks,
+                    const std::string& path) {
+  const auto prepare = [&](const Archive& archive) {
+    if (rank_count(archive) != ranks) {
+      // These depend on how the data are shared out.
+      for (const char* name : {"data checksum", "batch_size"}) identity.erase(name);
     }
-  }
-  changes.commit();
-  *this = std::move(loaded);
+    require_same_fit(archive, identity, path);
+    RunState loaded{load_history(archive, identity.at("number of validation samples") >= 0),
+                    shuffler.clone(),
+                    {}};
+    loaded.shuffler.set_state(archive.get("fit.shuffler"));
+    Changes changes = parts.prepare_load(archive, /*restore_random=*/true);
+    if (!archive.names_below("fit.best.").empty()) {
+      for (const auto& [name, cell] : *parts.model) {
+        const at::Tensor& form = cell->variable();
+        loaded.best_state.push_back(archive.get_like("fit.best." + name, form).to(form.device()));
+      }
+    }
+    changes.add([this, loaded] { *this = loaded; });
+    return changes;
+  };
+  load_checkpoint(parts.optimizer, [&] { return read_archive(path); }, prepare);
 }
 
 }  // namespace ftorch::train

@@ -16,7 +16,7 @@ using Identity = std::map<std::string, double>;
 struct RunState {
   void save(const Checkpoint& parts, const Identity& identity, const std::string& path) const;
   // Fails, and changes nothing, unless the file is of a fit with this identity.
-  void load(const Checkpoint& parts, const Identity& identity, const std::string& path);
+  void load(const Checkpoint& parts, Identity identity, size_t ranks, const std::string& path);
 
   History history;
   at::Generator shuffler;

@@ -7,12 +7,7 @@ namespace ftorch::train {
 using namespace optim;
 
 Settings::Settings(std::span<const ftorch_option> given) {
-  set_options(lasting() + Options{{"epochs", epochs, kPositiveCount},
-                                  {"restore_best", restore_best, kFlag},
-                                  {"checkpoint_every", checkpoint_every, kPositiveCount},
-                                  {"resume", resume, kFlag},
-                                  {"time_limit", time_limit, kNonNegative},
-                                  {"progress", progress, Choices{"auto", "bar", "lines", "none"}}},
+  set_options(common() + Options{{"progress", progress, Choices{"auto", "bar", "lines", "none"}}},
               given);
   FTORCH_REQUIRE(is_set(epochs), "epochs must be given");
   FTORCH_REQUIRE(!is_set(beta) || is_choice(loss, FTORCH_LOSS_SMOOTH_L1),
@@ -20,6 +15,14 @@ Settings::Settings(std::span<const ftorch_option> given) {
   FTORCH_REQUIRE(!is_set(delta) || is_choice(loss, FTORCH_LOSS_HUBER),
                  "delta is only for the loss huber");
   if (!is_set(restore_best)) restore_best = is_set(patience);
+}
+
+Options Settings::common() {
+  return lasting() + Options{{"epochs", epochs, kPositiveCount},
+                             {"restore_best", restore_best, kFlag},
+                             {"checkpoint_every", checkpoint_every, kPositiveCount},
+                             {"resume", resume, kFlag},
+                             {"time_limit", time_limit, kNonNegative}};
 }
 
 Options Settings::lasting() {

@@ -13,6 +13,8 @@ struct Settings {
   explicit Settings(std::span<const ftorch_option> given);
   // Those that a resumed fit must share with the one that it continues.
   optim::Options lasting();
+  // Those and the others that the ranks of a fit must share.
+  optim::Options common();
 
   double epochs = kUnset, batch_size = 32;
   double loss = kUnset;  // a row of the table of losses: MSE, unless there is an objective

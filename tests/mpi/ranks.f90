@@ -11,6 +11,7 @@ program ranks
                     torch_optim_clip_grad_norm, torch_optim_LBFGS, torch_optim_SGD, &
                     torch_set_num_threads, torch_tensor, torch_tensor_backward, &
                     torch_tensor_from_array, torch_tensor_set_gradient
+  use ftorch, only: torch_history, torch_model_fit
   use ftorch_mpi, only: torch_mpi_device_index, torch_mpi_local_rank, torch_optim_distribute
   use test_support, only: expect, matrix, values
   implicit none
@@ -43,6 +44,7 @@ program ranks
   call train("messages", MPI_COMM_WORLD)
   call train("resumed", MPI_COMM_WORLD)
   call train_in_halves()
+  call fit_shards()
   call calibrate()
   call fail_on_one_rank()
   call expect(torch_live_handles() == 2, "no leak")
@@ -145,6 +147,28 @@ contains
     call train("halves", half)
     call MPI_Comm_free(half)
   end subroutine train_in_halves
+
+  !> With one batch in an epoch, this is the training above.
+  subroutine fit_shards()
+    real(real64) :: inputs(3, samples), goals(2, samples)
+    type(torch_tensor) :: weights(4)
+    type(torch_model) :: net
+    type(torch_optim) :: optimizer
+    type(torch_history) :: history
+    integer :: first, last
+    inputs = matrix("inputs", 3, samples)
+    goals = matrix("goals", 2, samples)
+    first = first_sample(rank, size_of_world)
+    last = first_sample(rank + 1, size_of_world) - 1
+    call torch_model_load(net, merge("model.pt", "other.pt", rank == 0))
+    call torch_optim_Adam(optimizer, net, learning_rate=0.05d0)
+    call torch_optim_distribute(optimizer, MPI_COMM_WORLD)
+    call torch_model_fit(net, optimizer, inputs(:, first:last), goals(:, first:last), &
+                         epochs=steps, clip_norm=0.1d0, history=history)
+    call torch_model_parameters(net, weights)
+    call record("fit", [values(weights(1)), values(weights(2)), values(weights(3)), &
+                        values(weights(4)), history%loss(steps)])
+  end subroutine fit_shards
 
   !> Least squares, with each rank's part of the cost and its gradient.
   subroutine calibrate()

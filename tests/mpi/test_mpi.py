@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from problem import data, network, train_alone
+from problem import STEPS, data, network, train_alone
 from support import BUILD, ROOT, assert_close, run
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="there is no MPI")
@@ -37,7 +37,7 @@ class Job:
             torch.jit.script(network(seed)).save(folder / name)
         for tensor, name in zip(data(), ["inputs.bin", "goals.bin"], strict=True):
             tensor.numpy().tofile(folder / name)
-        launch(size, BUILD / "tests/mpi_ranks", cwd=folder)
+        self.fortran = launch(size, BUILD / "tests/mpi_ranks", cwd=folder)
         self.python = launch(size, sys.executable, "-m", "mpi4py", SCRIPT, cwd=folder, check=False)
 
     def results(self, name):
@@ -59,7 +59,9 @@ def test_python_exits_cleanly(job):
     assert "Exception" not in job.python.stderr
 
 
-@pytest.mark.parametrize("form", ["plain", "graph", "messages", "python_plain", "python_graph"])
+@pytest.mark.parametrize(
+    "form", ["plain", "graph", "messages", "fit", "python_plain", "python_graph"]
+)
 def test_ranks_are_identical_and_match_pytorch_on_the_joined_batch(job, form):
     results = job.results(form)
     assert_close(results[0], train_alone())
@@ -71,6 +73,10 @@ def test_ranks_are_identical_and_match_pytorch_on_the_joined_batch(job, form):
 )
 def test_a_resumed_run_and_the_mirror_agree_bit_for_bit(job, one, other):
     assert (job.results(one) == job.results(other)).all()
+
+
+def test_one_rank_reports_on_a_fit(job):
+    assert re.findall(r"epoch (\d+)/", job.fortran.stdout) == [str(n + 1) for n in range(STEPS)]
 
 
 def test_sub_communicators(job):
