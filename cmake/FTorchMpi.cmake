@@ -1,0 +1,31 @@
+# Part of both CMake packages: finds the MPI that FTorch::mpi links, if the package has that target.
+function(_ftorch_find_mpi)
+  if(TARGET MPI::MPI_Fortran)
+    return()
+  endif()
+  # A compiled libftorch_mpi works only with the MPI that it was built with.
+  if(EXISTS "${FTorch_MPI_Fortran_COMPILER}" AND NOT MPI_HOME AND NOT DEFINED ENV{MPI_HOME})
+    set(MPI_Fortran_COMPILER "${FTorch_MPI_Fortran_COMPILER}" CACHE FILEPATH "MPI's mpifort")
+  endif()
+  find_package(MPI QUIET COMPONENTS Fortran)
+endfunction()
+
+if(TARGET FTorch::mpi AND CMAKE_Fortran_COMPILER_LOADED)
+  if("mpi" IN_LIST FTorch_FIND_COMPONENTS)
+    _ftorch_find_mpi()
+  else()
+    # Later, so that a project that looks for MPI itself gets the one that it asks for.
+    cmake_language(DEFER CALL _ftorch_find_mpi)
+  endif()
+endif()
+
+if(TARGET FTorch::mpi AND TARGET MPI::MPI_Fortran)
+  set(FTorch_mpi_FOUND TRUE)
+elseif(FTorch_FIND_REQUIRED_mpi)
+  set(FTorch_FOUND FALSE)
+  if(TARGET FTorch::mpi)
+    set(FTorch_NOT_FOUND_MESSAGE "No MPI for Fortran was found. Set MPI_Fortran_COMPILER")
+  else()
+    set(FTorch_NOT_FOUND_MESSAGE "FTorch::mpi needs Fortran, and a build with -DFTORCH_MPI=ON")
+  endif()
+endif()
