@@ -11,7 +11,9 @@ add_library(ftorch_core OBJECT ${sources})
 target_compile_features(ftorch_core PRIVATE cxx_std_20)
 target_include_directories(ftorch_core PRIVATE . ../include)
 include(Json)
-target_include_directories(ftorch_core SYSTEM PRIVATE "${FTORCH_JSON_INCLUDE_DIR}")
+# libtorch's come first, since the other folder may be a conda prefix with another torch in it.
+target_include_directories(ftorch_core SYSTEM PRIVATE "${Libtorch_INCLUDE_DIR}"
+                                                      "${FTORCH_JSON_INCLUDE_DIR}")
 target_link_libraries(ftorch_core PRIVATE Libtorch::cpu OpenMP::OpenMP_CXX)
 set_target_properties(ftorch_core PROPERTIES CXX_VISIBILITY_PRESET hidden
                                              VISIBILITY_INLINES_HIDDEN ON)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 from measure import Case, Speedup, Timer, print_table, program_timer
+
 from suites.network import LARGE, MEDIUM, SMALL, Workload
 
 # The time on one rank over that on two is the weak-scaling efficiency.

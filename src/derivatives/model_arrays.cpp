@@ -6,6 +6,7 @@
 #include "derivatives/gradients.hpp"
 #include "ftorch/derivatives.h"
 #include "model/model.hpp"
+#include "model/rerun.hpp"
 #include "operations/operands.hpp"
 #include "tensor/describe.hpp"
 
@@ -75,6 +76,7 @@ ftorch_status ftorch_model_adjoint_array(ftorch_model model, const ftorch_operan
     }
 
     const c10::AutoGradMode grad_mode(true);
+    const Rerun rerun;
     std::optional<RandomState> random;
     if (network.is_training()) random.emplace(x.device());
     const at::Tensor y = only_result(network, x, true);

@@ -11,6 +11,7 @@
 
 #include "core/guard.hpp"
 #include "derivatives/routine.hpp"
+#include "model/rerun.hpp"
 #include "operations/operands.hpp"
 
 using namespace ftorch;
@@ -139,6 +140,7 @@ Tensors checkpointed(const Segment& segment, const Tensors& start) {
   const auto adjoint = [=](Tensors kept, const Tensors& seeds, const Edges& exits) {
     const auto put_back = c10::make_scope_exit([now = RandomState(device)] { now.restore(); });
     random.restore();
+    const Rerun rerun;
     return run_again(segment, needs_gradient, kept, seeds, exits);
   };
   set_adjoint(differentiable, std::move(edges), saved, adjoint, "a checkpointed rollout");

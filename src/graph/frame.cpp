@@ -52,7 +52,8 @@ void Frame::bind_constants() {
   for (const int buffer : plan_->constants) bind(buffer, plan_->buffers[buffer].constant.data());
 }
 
-void Frame::run(size_t index, std::span<at::Tensor> outputs, std::vector<at::Generator>* draws) {
+void Frame::run(size_t index, std::span<at::Tensor> outputs, std::vector<at::Generator>* draws,
+                const std::vector<bool>* wanted) {
   const Plan::Stage& stage = plan_->stages[index];
   const auto scratch = allocate(stage.scratch);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -64,13 +65,20 @@ void Frame::run(size_t index, std::span<at::Tensor> outputs, std::vector<at::Gen
     }
     bind(view.buffer, outputs[i].storage().data());
   }
-  for (const Plan::Step& step : stage.steps) {
-    step.kernel ? step.kernel(addresses_.data()) : run_call(*step.call, draws);
+  const std::vector<bool> is_needed =
+      wanted ? plan_->steps_for(index, *wanted) : std::vector<bool>();
+  for (size_t position = 0; const Plan::Step& step : stage.steps) {
+    if (!wanted || is_needed[position++])
+      step.kernel ? step.kernel(addresses_.data()) : run_call(*step.call, draws);
     for (const int buffer : step.freed) storages_[buffer] = {};
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [view, needs_storage] = stage.outputs[i];
     if (view.buffer == kNoBuffer) continue;
+    if (wanted && !(*wanted)[i]) {
+      outputs[i].reset();
+      continue;
+    }
     if (!needs_storage) {
       outputs[i] = tensor_over(std::move(storages_[view.buffer]), view, view.byte_offset);
     }

@@ -22,9 +22,10 @@ class Frame {
 
   // Runs a stage. An output that is defined on entry, with the planned layout, may be reused.
   // Running on a copy of the frame leaves the original fit to run the same stage again.
-  // `draws` receives the generator's state before each random call.
-  void run(size_t stage, std::span<at::Tensor> outputs,
-           std::vector<at::Generator>* draws = nullptr);
+  // `draws` receives the generator's state before each random call. With `wanted`, the
+  // other outputs are left undefined, and work that only they need is skipped.
+  void run(size_t stage, std::span<at::Tensor> outputs, std::vector<at::Generator>* draws = nullptr,
+           const std::vector<bool>* wanted = nullptr);
   // Lets go of what the stages kept for each other outside the arena.
   void finish();
 

@@ -63,7 +63,10 @@ class Planner {
     if (!step.kernel) step.call = std::make_unique<const Call>(calls[0]);
     plan_.has_aten_calls = plan_.has_aten_calls || step.call;
     for (const Call& call : calls) {
+      step.has_effects = step.has_effects || call.has_effects;
+      call.for_each_buffer([&](int buffer) { step.used.push_back(buffer); });
       for (const int buffer : call.written) {
+        step.written.push_back(buffer);
         if (is_new(buffer)) step.kernel ? place(buffer) : (void)from_aten_.insert(buffer);
         exists_[buffer] = true;
       }
@@ -113,6 +116,21 @@ Plan::Plan(const Trace& trace, Stages how) : buffers(trace.buffers) {
     if (buffers[buffer].constant) constants.push_back(buffer);
   }
   Planner(trace, how, *this);
+}
+
+std::vector<bool> Plan::steps_for(size_t stage, const std::vector<bool>& wanted) const {
+  const auto& [steps, outputs, scratch] = stages[stage];
+  std::vector<bool> is_live(buffers.size()), is_needed(steps.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (wanted[i] && outputs[i].view.buffer != kNoBuffer) is_live[outputs[i].view.buffer] = true;
+  }
+  for (size_t i = steps.size(); i-- > 0;) {
+    const auto matters = [&](int buffer) -> bool { return is_live[buffer]; };
+    is_needed[i] = steps[i].has_effects || std::ranges::any_of(steps[i].written, matters);
+    if (!is_needed[i]) continue;
+    for (const int buffer : steps[i].used) is_live[buffer] = true;
+  }
+  return is_needed;
 }
 
 }  // namespace ftorch::graph

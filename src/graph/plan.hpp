@@ -12,6 +12,8 @@ struct Plan {
     Kernel kernel;
     std::unique_ptr<const Call> call;  // with no kernel; it allocates its own results
     std::vector<int> freed;            // such results that nothing reads after this step
+    std::vector<int> used{}, written{};
+    bool has_effects = false;
   };
   struct Placement {
     int buffer;
@@ -37,6 +39,9 @@ struct Plan {
   };
   // The trace is pruned, and its outputs are separate.
   Plan(const Trace& trace, Stages how);
+
+  // For each step of a stage, whether these outputs depend on it.
+  std::vector<bool> steps_for(size_t stage, const std::vector<bool>& wanted) const;
 
   std::vector<Buffer> buffers;
   std::vector<int> constants;

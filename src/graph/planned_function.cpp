@@ -137,7 +137,13 @@ class PlannedFunction::Backward final : public Node {
     bind_all(frame, owner_->argument_buffers_, arguments_);
     bind_all(frame, owner_->seed_buffers_, seeds);
     Tensors gradients(num_outputs());
-    frame.run(1, gradients);
+    std::vector<bool> wanted;  // stays empty if all are
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (task_should_compute_output(i)) continue;
+      wanted.resize(gradients.size(), true);
+      wanted[i] = false;
+    }
+    frame.run(1, gradients, nullptr, wanted.empty() ? nullptr : &wanted);
     return gradients;
   }
 

@@ -9,7 +9,6 @@
 #include "graph/interceptor.hpp"
 #include "graph/planned_function.hpp"
 #include "model/rerun.hpp"
-#include "model/rerun.hpp"
 #include "tensor/describe.hpp"
 #include "tensor/recording.hpp"
 
@@ -101,7 +100,8 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, const char* method,
   std::optional<at::Generator> random_state;
   const auto generator = [&] { return at::globalContext().defaultGenerator(device_); };
   const bool is_untried = method || (is_training() && signature != last_good_signature_);
-  if (Rerun::current && is_training() && !Recording::current()) {
+  if (Rerun::current && is_training()) {
+    if (Recording* recording = Recording::current()) recording->add_constants(buffers());
     for (const at::Tensor& buffer : buffers()) Rerun::current->keep(buffer);
   }
   if (is_untried) {

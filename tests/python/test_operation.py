@@ -267,3 +267,23 @@ def test_an_error_comes_back_from_a_replay():
     depths[1] = -1
     with pytest.raises(fo.FTorchError, match="a negative depth"):
         step()
+
+
+@pytest.mark.parametrize("records", [False, True])
+def test_running_again_for_a_derivative_leaves_batch_statistics_alone(records):
+    model = fo.Sequential(np.float64).add_batch_norm(2).add_tanh().train()
+    net, x = fo.to_module(model), torch.randn(5, 2, dtype=torch.float64)
+    start, graph = fo.from_torch(x), fo.Graph()
+
+    def step():
+        u = start + 0
+        fo.operation.rollout(u, lambda _, u: model(u, requires_grad=True), 4)
+        u.sum().backward()
+
+    for _ in range(5):
+        (graph(step) if records else step)()
+        net(net(net(net(x))))
+    assert (graph.path == "replay") == records
+    fo.derivatives.adjoint_array(model, x.numpy(), x.numpy())
+    for name, value in net.named_buffers():
+        assert_close(model.get_tensor(name), value)

@@ -340,3 +340,16 @@ def test_the_cache_is_bounded_and_keeps_its_plans(load):
     for _ in range(5000):
         model(fo.ones((40, 2)))
     assert model.path == "plan"
+
+
+@pytest.mark.parametrize("chosen", range(7))
+def test_a_planned_backward_computes_any_one_gradient(chosen):
+    model = (
+        fo.Sequential(np.float64).add_linear(3, 5).add_layer_norm([5]).add_gelu().add_linear(5, 2)
+    )
+    net, x = fo.to_module(model), torch.randn(4, 3, dtype=torch.float64, requires_grad=True)
+    given = fo.from_torch(x)
+    result = model(given, requires_grad=True)
+    got = fo.derivatives.grad(result, [given, *model.parameters()][chosen])
+    assert_close(got, torch.autograd.grad(net(x).sum(), [x, *net.parameters()][chosen])[0])
+    assert model.path == "plan"
