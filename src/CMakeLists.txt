@@ -1,6 +1,13 @@
 # The C++ core, compiled once for both libftorch and the Python package.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
 list(FILTER sources EXCLUDE REGEX "^bridge/")
+# Parsing libtorch's headers takes most of the time, so each folder is compiled as one unit.
+foreach(source IN LISTS sources)
+  if(source MATCHES "^([a-z_/]+)/[a-z_0-9]+\\.cpp$")  # which leaves out x86/, with its own flags
+    string(REPLACE "/" "_" folder "${CMAKE_MATCH_1}")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${folder}")
+  endif()
+endforeach()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(graph/kernels/x86/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
   set_source_files_properties(graph/kernels/x86/avx512.cpp PROPERTIES COMPILE_OPTIONS -mavx512f)
@@ -16,7 +23,8 @@ target_include_directories(ftorch_core SYSTEM PRIVATE "${Libtorch_INCLUDE_DIR}"
                                                       "${FTORCH_JSON_INCLUDE_DIR}")
 target_link_libraries(ftorch_core PRIVATE Libtorch::cpu OpenMP::OpenMP_CXX)
 set_target_properties(ftorch_core PROPERTIES CXX_VISIBILITY_PRESET hidden
-                                             VISIBILITY_INLINES_HIDDEN ON)
+                                             VISIBILITY_INLINES_HIDDEN ON
+                                             UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 # Without contraction, a result doesn't depend on the instruction set, the layout or the threads.
 target_compile_options(ftorch_core PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off)
 # A project that adds this one as a subdirectory often sets no build type.
