@@ -61,7 +61,9 @@ void load(c10::function_ref<Archive()> read, ftorch_checkpoint_parts* parts,
     });
     return changes;
   };
-  load_checkpoint(optimizer, read, prepare, parts->tree ? "tree." : nullptr);
+  std::vector<const char*> own_prefixes;
+  if (parts->tree) own_prefixes.push_back("tree.");
+  load_checkpoint(optimizer, read, prepare, own_prefixes);
 }
 
 }  // namespace

@@ -124,16 +124,19 @@ Items combine_gradients(const Archive& whole, size_t count) {
 }
 
 // The view for one of `size` ranks, which need not be as many as saved it.
-Archive view_for(const Archive& whole, const Replicas* replicas, const char* own_prefix) {
+Archive view_for(const Archive& whole, const Replicas* replicas,
+                 c10::ArrayRef<const char*> own_prefixes) {
   const size_t rank = replicas ? replicas->ranks().rank() : 0;
   const size_t size = replicas ? replicas->ranks().size() : 1;
   const size_t count = rank_count(whole);
   if (count == size) return archive_of(view_of(whole, rank));
   constexpr size_t kMostRanks = 1 << 21;
   FTORCH_REQUIRE_SAVED(count <= kMostRanks, "claims to be of ", count, " ranks");
-  FTORCH_REQUIRE_SAVED(!own_prefix || !differs_between_ranks(whole, own_prefix), "has '",
-                       own_prefix, "' items that differ between its ", count, " ranks, and ",
-                       "those need an optimizer that is distributed over as many, not ", size);
+  for (const char* prefix : own_prefixes) {
+    FTORCH_REQUIRE_SAVED(!differs_between_ranks(whole, prefix), "has '", prefix,
+                         "' items that differ between its ", count, " ranks, and those need an ",
+                         "optimizer that is distributed over as many, not ", size);
+  }
 
   Items items = view_of(whole, 0);
   const auto erase = [&](const char* prefix) {
@@ -181,14 +184,15 @@ std::string save_checkpoint(const optim::Optimizer* optimizer, c10::function_ref
 }
 
 void load_checkpoint(optim::Optimizer* optimizer, c10::function_ref<Archive()> read,
-                     c10::function_ref<Changes(const Archive&)> prepare, const char* own_prefix) {
+                     c10::function_ref<Changes(const Archive&)> prepare,
+                     c10::ArrayRef<const char*> own_prefixes) {
   Replicas* replicas = optimizer ? optimizer->replicas() : nullptr;
-  if (replicas == nullptr) return prepare(view_for(read(), nullptr, own_prefix)).commit();
+  if (replicas == nullptr) return prepare(view_for(read(), nullptr, own_prefixes)).commit();
   const Archive whole = broadcast(replicas->ranks(), kLoad, read);
   Changes changes;
   bool are_reduced = false;
   replicas->ranks().meet(kLoad, [&] {
-    const Archive own = view_for(whole, replicas, own_prefix);
+    const Archive own = view_for(whole, replicas, own_prefixes);
     changes = prepare(own);
     are_reduced = own.contains(kReduced) && own.count(kReduced);
   });

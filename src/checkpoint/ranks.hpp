@@ -16,10 +16,10 @@ std::string save_checkpoint(const optim::Optimizer* optimizer, c10::function_ref
 size_t rank_count(const Archive& archive);
 
 // Rank 0 calls `read`. Each rank gives its own view of the result to `prepare`, and the changes are
-// made only if all succeed. An item under `own_prefix` that differed between the ranks needs the
-// same number of ranks.
+// made only if all succeed. An item under one of `own_prefixes` that differed between the ranks
+// needs the same number of ranks.
 void load_checkpoint(optim::Optimizer* optimizer, c10::function_ref<Archive()> read,
                      c10::function_ref<Changes(const Archive&)> prepare,
-                     const char* own_prefix = nullptr);
+                     c10::ArrayRef<const char*> own_prefixes = {});
 
 }  // namespace ftorch

@@ -38,7 +38,7 @@ class _Link:
         self.comm = comm
         self.requests: list[Any] = [None] * lib.FTORCH_LINK_SLOTS
         self.context = ffi.new_handle(self)
-        self.library = ffi.new("char[]", os.fsencode(self.mpi.__file__))
+        self.library = ffi.new("char[]", os.fsencode(str(self.mpi.__file__)))
         self.transport = ffi.new("ftorch_transport*", (_run, self.context, self.library))
 
     def run(self, request: Any) -> int:

@@ -4,6 +4,7 @@
 #include "model/model.hpp"
 #include "optim/gradients.hpp"
 #include "optim/lbfgs/lbfgs_optimizer.hpp"
+#include "optim/replicas.hpp"
 
 using namespace ftorch;
 using optim::Optimizer;
@@ -32,6 +33,12 @@ std::optional<size_t> chosen_group(ftorch_optim optim, const int32_t* group, int
   FTORCH_REQUIRE(position >= 0 && position < count, "there is no group ", *group,
                  ": the optimizer has ", count, ", numbered from ", base);
   return position;
+}
+
+// For a collective call that converts arguments before its ranks meet.
+ftorch_status collective_guard(const char* function, ftorch_optim optim,
+                               c10::function_ref<void()> body) {
+  return guard(function, [&] { share_failure(optimizer_of(optim), body); });
 }
 
 // Runs action(optimizer) now and in every replay.
@@ -69,7 +76,7 @@ ftorch_status ftorch_optim_create_for_tree(ftorch_optim* optim, int32_t algorith
 
 ftorch_status ftorch_optim_add_param_group(ftorch_optim optim, ftorch_tree tree,
                                            const ftorch_option options[], int32_t option_count) {
-  return guard(__func__, [&] {
+  return collective_guard(__func__, optim, [&] {
     optimizer_of(optim).add_group(lookup<Tree>(tree, "tree").leaves(),
                                   required(options, option_count, "options"));
   });
@@ -83,7 +90,7 @@ ftorch_status ftorch_optim_group_count(ftorch_optim optim, int32_t* count) {
 
 ftorch_status ftorch_optim_set_option(ftorch_optim optim, const ftorch_option* option,
                                       const int32_t* optional_group, int32_t base) {
-  return guard(__func__, [&] {
+  return collective_guard(__func__, optim, [&] {
     optimizer_of(optim).set_option(required(option, "option"),
                                    chosen_group(optim, optional_group, base));
   });
@@ -165,7 +172,7 @@ ftorch_status ftorch_optim_scale_gradients(ftorch_optim optim, double factor) {
 ftorch_status ftorch_optim_set_bounds(ftorch_optim optim, ftorch_tensor parameter,
                                       const ftorch_array* optional_lower,
                                       const ftorch_array* optional_upper) {
-  return guard(__func__, [&] {
+  return collective_guard(__func__, optim, [&] {
     const auto read = [](const ftorch_array* array) {
       return array ? HostArray(*array).read(at::kCPU) : at::Tensor();
     };

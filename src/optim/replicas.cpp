@@ -43,6 +43,18 @@ void list_options(Facts& facts, Hyperparameters& group, size_t index) {
   }
 }
 
+void share_failure(const Optimizer& optimizer, c10::function_ref<void()> work) {
+  if (optimizer.replicas() == nullptr) return work();
+  distributed::Communicator& ranks = optimizer.replicas()->ranks();
+  const int64_t shared = ranks.shared_failures();
+  try {
+    work();
+  } catch (const std::exception&) {
+    if (ranks.shared_failures() != shared) throw;
+    ranks.meet("", [] { throw; });
+  }
+}
+
 void Replicas::distribute(Optimizer& optimizer, std::unique_ptr<Communicator> ranks,
                           Options options) {
   constexpr const char* kCall = "torch_optim_distribute";

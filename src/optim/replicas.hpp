@@ -9,6 +9,10 @@ namespace ftorch::optim {
 
 void list_options(distributed::Facts& facts, Hyperparameters& group, size_t index);
 
+// Runs `work`, whose last act that can fail on one rank alone is followed by a meeting. If it fails
+// here, it fails on all ranks, in whichever meeting they have come to.
+void share_failure(const Optimizer& optimizer, c10::function_ref<void()> work);
+
 // Whatever takes the name of a `call` is collective.
 class Replicas {
  public:

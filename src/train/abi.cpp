@@ -2,12 +2,11 @@
 #include "core/guard.hpp"
 #include "ftorch/loss.h"
 #include "ftorch/train.h"
-#include "optim/optimizer.hpp"
+#include "optim/replicas.hpp"
 #include "samples/rows.hpp"
 #include "tensor/describe.hpp"
 #include "train/fit.hpp"
 #include "train/predict.hpp"
-#include "train/team.hpp"
 
 using namespace ftorch;
 using namespace train;
@@ -100,7 +99,7 @@ ftorch_status ftorch_model_fit(ftorch_model model, ftorch_optim optim,
                                const ftorch_fit_callbacks* callbacks, ftorch_fit_history* history) {
   return guard(__func__, [&] {
     thread_local History lent;
-    Team::share_failure(lookup<optim::Optimizer>(optim, "optimizer"), [&] {
+    optim::share_failure(lookup<optim::Optimizer>(optim, "optimizer"), [&] {
       const Settings settings(required(options, option_count, "options"));
       Problem problem{model, optim, settings, {}, callbacks ? *callbacks : ftorch_fit_callbacks{}};
       required(history, "history");

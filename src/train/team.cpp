@@ -4,19 +4,6 @@
 
 namespace ftorch::train {
 
-void Team::share_failure(const optim::Optimizer& optimizer, c10::function_ref<void()> work) {
-  if (optimizer.replicas() == nullptr) return work();
-  distributed::Communicator& ranks = optimizer.replicas()->ranks();
-  const int64_t shared = ranks.shared_failures();
-  try {
-    work();
-  } catch (const std::exception&) {
-    if (ranks.shared_failures() != shared) throw;
-    // Whichever meeting the others have come to, this is the one that they get.
-    ranks.meet(kCall, [] { throw; });
-  }
-}
-
 Team::Team(const optim::Optimizer& optimizer) : replicas_(optimizer.replicas()) {
   if (replicas_) earlier_ = std::exchange(replicas_->weighting, {false, {}});
 }

@@ -7,10 +7,6 @@ namespace ftorch::train {
 
 class Team {
  public:
-  // Runs a whole fit, so that a failure on one rank is a failure on all. That needs `work` to end
-  // with a collective call.
-  static void share_failure(const optim::Optimizer& optimizer, c10::function_ref<void()> work);
-
   // While it lasts, the optimizer takes weighted means.
   explicit Team(const optim::Optimizer& optimizer);
   Team(const Team&) = delete;

@@ -356,6 +356,8 @@ def a_bad_argument_on_one_rank_fails_on_all_and_changes_nothing():
         optimizer.clip_grad_value(1 + odd)
     with fails("on rank 1, learning_rate must be"):
         optimizer.set_learning_rate(-1 if odd else 5)
+    with fails("on rank 1, there is no group 1"):
+        optimizer.set_learning_rate(5, int(odd))
     with fails("learning_rate of the 1st group is 6"):
         optimizer.set_learning_rate(5 + odd)
     with fails("on rank 1, the lower bound's checksum"):
