@@ -13,14 +13,16 @@ namespace ftorch::distributed {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+template <class Real>
+constexpr int64_t kLanes = kCacheLine / sizeof(Real);
 
-// Calls update(i) for each element of `flat`, which another core may have used last. Asking early
-// for the right to write its cache lines more than doubles the speed.
+// Calls update(i, lane) for each element of `flat`, which another core may have used last. Asking
+// early for the right to write its cache lines more than doubles the speed.
 template <class Real, class Update>
 void claiming_ahead(const Real* flat, int64_t count, Update update) {
-  constexpr int64_t kLine = kCacheLine / sizeof(Real), kAhead = 32 * kCacheLine;
+  constexpr int64_t kAhead = 32 * kCacheLine;
   int64_t line = 0;
-  for (; line + kLine <= count; line += kLine) {
+  for (; line + kLanes<Real> <= count; line += kLanes<Real>) {
     const auto* ahead =
         reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(flat + line) + kAhead);
 #ifdef __x86_64__
@@ -29,25 +31,29 @@ void claiming_ahead(const Real* flat, int64_t count, Update update) {
     __builtin_prefetch(ahead, 1);
 #endif
 #pragma omp simd
-    for (int64_t i = 0; i < kLine; ++i) update(line + i);
+    for (int64_t lane = 0; lane < kLanes<Real>; ++lane) update(line + lane, lane);
   }
-  for (; line < count; ++line) update(line);
+  for (; line < count; ++line) update(line, 0);
 }
 
 enum class Move { kPack, kUnpack, kAddToBoth };
 
+// Returns whether what it read of `own` was finite, which costs nothing on the way.
 template <Move kMove, class Real>
-void move_loop(Real* own, Real* flat, int64_t count, Real weight) {
-  claiming_ahead(flat, count, [=](int64_t i) {
+bool move_loop(Real* own, Real* flat, int64_t count, Real weight) {
+  Real probes[kLanes<Real>] = {};
+  claiming_ahead(flat, count, [=, &probes](int64_t i, int64_t lane) {
+    if constexpr (kMove != Move::kUnpack) probes[lane] += own[i] - own[i];
     if constexpr (kMove == Move::kPack) flat[i] = weight * own[i];
     if constexpr (kMove == Move::kUnpack) own[i] = flat[i];
     if constexpr (kMove == Move::kAddToBoth) own[i] = flat[i] += weight * own[i];
   });
+  return std::ranges::all_of(probes, [](Real probe) { return probe == 0; });
 }
 
 template <class Real>
 void add_loop(Real* total, const Real* flat, int64_t count) {
-  claiming_ahead(flat, count, [=](int64_t i) { total[i] += flat[i]; });
+  claiming_ahead(flat, count, [=](int64_t i, int64_t) { total[i] += flat[i]; });
 }
 
 bool says_it_takes_gpu_memory(const Communicator& ranks) {
@@ -75,16 +81,18 @@ class Buckets::Elements {
   }
 
   int64_t size() const { return size_; }
+  // Those of this rank that have been moved so far.
+  bool are_finite() const { return are_finite_; }
 
   // Between elements [begin, end) and the start of `flat`.
   template <Move kMove>
-  void move(int64_t begin, int64_t end, Real* flat, Real weight = 1) const {
+  void move(int64_t begin, int64_t end, Real* flat, Real weight = 1) {
     static const auto loop = simd::widest<&move_loop<kMove, Real>>();
     for (auto part = std::ranges::upper_bound(parts_, begin, {}, &Part::end);
          part != parts_.end() && part->begin < end; ++part) {
       const int64_t first = std::max(begin, part->begin);
-      loop(part->data + (first - part->begin), flat + (first - begin),
-           std::min(end, part->end) - first, weight);
+      are_finite_ &= loop(part->data + (first - part->begin), flat + (first - begin),
+                          std::min(end, part->end) - first, weight);
     }
   }
 
@@ -96,6 +104,7 @@ class Buckets::Elements {
 
   c10::SmallVector<Part, 16> parts_;
   int64_t size_ = 0;
+  bool are_finite_ = true;
 };
 
 Buckets::Buckets(Communicator& ranks, const Options& options) : ranks_(ranks), options_(options) {
@@ -113,7 +122,8 @@ bool Buckets::takes_memory_of(at::Device device) const {
   return options_.device_buffers.value_or(device.is_cuda() && mpi_takes_gpu_memory_);
 }
 
-void Buckets::sum(std::span<const at::Tensor> tensors, double weight) {
+bool Buckets::sum(std::span<const at::Tensor> tensors, double weight) {
+  were_finite_ = true;
   const bool loops_on_host = !takes_memory_of(at::kCPU);
   if (loops_on_host) {
     sum_on_host(tensors, static_cast<float>(weight));
@@ -137,6 +147,7 @@ void Buckets::sum(std::span<const at::Tensor> tensors, double weight) {
     bucket.push_back(std::move(flat));
   }
   if (!bucket.empty()) sum_as_tensors(bucket, weight);
+  return were_finite_;
 }
 
 // For vectors on any device. Half precision is summed in real32.
@@ -147,6 +158,7 @@ void Buckets::sum_as_tensors(std::span<const at::Tensor> tensors, double weight)
   for (const at::Tensor& tensor : tensors) parts.push_back(tensor.to(device, kind));
   at::Tensor flat = at::cat(parts);
   if (takes_memory_of(device)) {
+    were_finite_ &= flat.isfinite().all().item<bool>();
     flat.mul_(weight);
     // MPI knows nothing of streams. Open MPI takes device memory only in blocking reductions.
     if (const c10::impl::VirtualGuardImpl guard(device.type()); !device.is_cpu()) {
@@ -167,14 +179,15 @@ void Buckets::sum_as_tensors(std::span<const at::Tensor> tensors, double weight)
 
 template <class Real>
 void Buckets::sum_on_host(std::span<const at::Tensor> tensors, Real weight) {
-  const Elements<Real> elements(tensors);
+  Elements<Real> elements(tensors);
   if (elements.size() == 0) return;
   shared_ ? sum_in_shared_memory(elements, weight) : sum_with_mpi(elements, weight);
+  were_finite_ &= elements.are_finite();
 }
 
 // Packs and unpacks some buckets while others are under way.
 template <class Real>
-void Buckets::sum_with_mpi(const Elements<Real>& elements, Real weight) {
+void Buckets::sum_with_mpi(Elements<Real>& elements, Real weight) {
   const int64_t length = std::min<int64_t>(options_.bytes / sizeof(Real), elements.size());
   const int64_t count = (elements.size() + length - 1) / length;
   const int64_t slots = std::min<int64_t>(count, FTORCH_LINK_SLOTS);
@@ -198,9 +211,9 @@ void Buckets::sum_with_mpi(const Elements<Real>& elements, Real weight) {
 // Each rank adds up one slice of a bucket, where the next rank has put its share, and the others
 // copy it from there. Working in place moves the fewest cache lines between cores.
 template <class Real>
-void Buckets::sum_in_shared_memory(const Elements<Real>& elements, Real weight) {
+void Buckets::sum_in_shared_memory(Elements<Real>& elements, Real weight) {
   static const auto add = simd::widest<&add_loop<Real>>();
-  constexpr int64_t kLine = kCacheLine / sizeof(Real);
+  constexpr int64_t kLine = kLanes<Real>;
   const int64_t capacity = shared_bytes_ / sizeof(Real), own = ranks_.rank(), size = ranks_.size();
   for (int64_t base = 0; base < elements.size(); base += capacity) {
     const int64_t length = std::min(capacity, elements.size() - base);

@@ -23,7 +23,8 @@ class Buckets {
 
   // Collective. Replaces each tensor, in place, with the sum of weight * tensor over the ranks. The
   // tensors are dense, and all ranks agree on their kinds, strides and types of device.
-  void sum(std::span<const at::Tensor> tensors, double weight);
+  // Returns whether this rank's own were finite.
+  bool sum(std::span<const at::Tensor> tensors, double weight);
 
  private:
   template <class Real>
@@ -32,9 +33,9 @@ class Buckets {
   template <class Real>
   void sum_on_host(std::span<const at::Tensor> tensors, Real weight);
   template <class Real>
-  void sum_with_mpi(const Elements<Real>& elements, Real weight);
+  void sum_with_mpi(Elements<Real>& elements, Real weight);
   template <class Real>
-  void sum_in_shared_memory(const Elements<Real>& elements, Real weight);
+  void sum_in_shared_memory(Elements<Real>& elements, Real weight);
   void sum_as_tensors(std::span<const at::Tensor> tensors, double weight);
   bool takes_memory_of(at::Device device) const;
 
@@ -44,6 +45,7 @@ class Buckets {
   int64_t shared_bytes_;  // for each rank
   std::unique_ptr<SharedMemory> shared_;
   std::vector<double> staging_;
+  bool were_finite_ = true;
 };
 
 }  // namespace ftorch::distributed

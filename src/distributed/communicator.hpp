@@ -27,7 +27,7 @@ class Communicator {
  public:
   using Work = c10::function_ref<void()>;
   using ListFacts = c10::function_ref<void(Facts&)>;
-  static constexpr size_t kMostTotals = 9;
+  static constexpr size_t kMostTotals = 8;
 
   explicit Communicator(const ftorch_transport& transport);
 

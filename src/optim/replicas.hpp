@@ -56,8 +56,8 @@ class Replicas {
   // Scaling is each rank's own affair, so the next reduction does the checking: that the factor is
   // finite, and that the ranks agree on it if the gradients were reduced. False for a bad factor.
   bool accepts_factor(double factor);
-  // " on rank 2", if the reduced gradients are not finite because of that rank's.
-  const std::string& origin_of_nonfinite() const { return origin_of_nonfinite_; }
+  // Collective. " on rank 2", if the reduced gradients are not finite because of that rank's.
+  std::string origin_of_nonfinite() const;
 
   // The form of the parameters and the options, and perhaps checksums of the parameters.
   void list_facts(distributed::Facts& facts, bool with_values) const;
@@ -78,7 +78,6 @@ class Replicas {
   void require_new_gradients() const;
   void arrange_gradients();
   std::vector<double> find_wanted(bool is_irregular, bool contributes);
-  void find_origin_of_nonfinite(bool is_here);
   void combine(const std::vector<double>& wanted, double weight);
 
   Optimizer& optimizer_;
@@ -90,7 +89,7 @@ class Replicas {
   double factor_ = 1;  // on the reduced gradients, since the ranks last met
   std::optional<double> bad_factor_;
   uint64_t reductions_ = 0;
-  std::string origin_of_nonfinite_;
+  bool were_finite_ = true;  // this rank's gradients, at the last reduction
 };
 
 }  // namespace ftorch::optim

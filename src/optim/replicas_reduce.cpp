@@ -19,8 +19,7 @@ enum Total {
   kReduced,       // ranks whose gradients are reduced already
   kIdle,          // ranks that claim samples but have no new gradients
   kIrregular,     // contributors that lack some gradient
-  kNonFinite,
-  kScaled,  // ranks that have scaled reduced gradients
+  kScaled,        // ranks that have scaled reduced gradients
   kLoss,
   kLossWeight,
   kTotals
@@ -149,7 +148,6 @@ std::optional<double> Replicas::reduce(const char* call, Communicator::Work chec
       own[kWeight] = samples;
       for (const auto& entry : entries) {
         if (has_gradient(entry) != is_trainable(entry)) own[kIrregular] = 1;
-        if (has_gradient(entry) && !is_finite(gradient_of(entry))) own[kNonFinite] = 1;
       }
     }
     if (loss) {
@@ -191,8 +189,6 @@ std::optional<double> Replicas::reduce(const char* call, Communicator::Work chec
                      "gradient; call backward, or set the count to 0");
     });
   }
-  origin_of_nonfinite_.clear();
-  if (totals[kNonFinite] > 0) find_origin_of_nonfinite(own[kNonFinite]);
   if (totals[kContributors] == 0) {
     optimizer_.zero_grad();
     return loss;
@@ -215,12 +211,13 @@ std::vector<double> Replicas::find_wanted(bool is_irregular, bool contributes) {
   return wanted;
 }
 
-void Replicas::find_origin_of_nonfinite(bool is_here) {
-  const std::vector<std::string> marks = ranks_->gather(is_here ? "!" : "");
-  const size_t others = std::ranges::count(marks, "!") - 1;
-  origin_of_nonfinite_ =
-      ranks_->broadcast(c10::str(" on rank ", std::ranges::find(marks, "!") - marks.begin(),
-                                 others ? " and " + counted(others, "other") : ""));
+std::string Replicas::origin_of_nonfinite() const {
+  double count = !were_finite_;
+  ranks_->meet("the report of a gradient that is not finite", {}, {}, {&count, 1});
+  if (count == 0) return "";
+  const std::vector<std::string> marks = ranks_->gather(were_finite_ ? "" : "!");
+  return ranks_->broadcast(c10::str(" on rank ", std::ranges::find(marks, "!") - marks.begin(),
+                                    count > 1 ? " and " + counted(count - 1, "other") : ""));
 }
 
 void Replicas::combine(const std::vector<double>& wanted, double weight) {
@@ -238,7 +235,7 @@ void Replicas::combine(const std::vector<double>& wanted, double weight) {
     }
     gradients.push_back(variable.grad());
   }
-  buckets_->sum({gradients.data(), gradients.size()}, weight);
+  were_finite_ = buckets_->sum({gradients.data(), gradients.size()}, weight);
   factor_ = 1;
   mark_reduced();
 }
