@@ -179,7 +179,7 @@ class Fit {
     }
 
     History& history = state_.history;
-    Report report(settings_, problem_.callbacks, files_.log, history, team_.leads());
+    Report report(settings_, problem_.callbacks, files_.log, history, team_);
     const double earlier_seconds = history.seconds.empty() ? 0 : history.seconds.back();
     double saved_at = 0;
     history.stop_reason = reason_to_stop(/*seconds=*/-1, /*is_asked=*/false);

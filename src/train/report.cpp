@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "core/files.hpp"
+#include "train/team.hpp"
 
 namespace ftorch::train {
 namespace {
@@ -25,13 +26,16 @@ std::string spell(double value, Precision... precision) {
 }  // namespace
 
 Report::Report(const Settings& settings, const ftorch_fit_callbacks& callbacks, std::string log,
-               const History& history, bool leads)
+               const History& history, const Team& team)
     : callbacks_(callbacks),
-      log_(leads ? std::move(log) : ""),
+      log_(team.leads() ? std::move(log) : ""),
       history_(history),
       epochs_(static_cast<int64_t>(settings.epochs)),
-      style_(leads ? static_cast<Settings::Progress>(settings.progress) : Settings::kSilent) {
-  if (style_ == Settings::kAuto) style_ = isatty(STDOUT_FILENO) ? Settings::kBar : Settings::kLines;
+      style_(team.leads() ? static_cast<Settings::Progress>(settings.progress)
+                          : Settings::kSilent) {
+  // Open MPI gives its ranks terminals even when the job's output goes to a file.
+  const bool has_terminal = !team.is_distributed() && isatty(STDOUT_FILENO);
+  if (style_ == Settings::kAuto) style_ = has_terminal ? Settings::kBar : Settings::kLines;
 }
 
 Report::~Report() {

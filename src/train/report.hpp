@@ -11,6 +11,8 @@
 
 namespace ftorch::train {
 
+class Team;
+
 struct History {
   int64_t epochs() const { return std::ssize(loss); }
 
@@ -22,9 +24,9 @@ struct History {
 
 class Report {
  public:
-  // `log` is a path, or empty. Only the rank that `leads` writes anything.
+  // `log` is a path, or empty. Only the team's leader writes anything.
   Report(const Settings& settings, const ftorch_fit_callbacks& callbacks, std::string log,
-         const History& history, bool leads);
+         const History& history, const Team& team);
   ~Report();
 
   double seconds() const;
