@@ -14,7 +14,7 @@ ftorch_status ftorch_graph_begin(ftorch_graph* graph, bool* replayed);
 ftorch_status ftorch_graph_end(ftorch_graph graph);
 /* Closes a pass whose body did not finish, and learns nothing from it. */
 ftorch_status ftorch_graph_cancel(ftorch_graph graph);
-/* "replay", or "eager (reason)". `graph` may be NULL. */
+/* "replay", "replay (no CUDA graph: reason)" or "eager (reason)". `graph` may be NULL. */
 ftorch_status ftorch_graph_path(ftorch_graph graph, const char** path);
 
 FTORCH_END_DECLARATIONS

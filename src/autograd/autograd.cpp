@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "autograd/history.hpp"
+#include "autograd/same_thread.hpp"
 #include "core/guard.hpp"
 #include "tensor/cell.hpp"
 #include "tensor/describe.hpp"
@@ -61,6 +62,7 @@ void backward(const at::Tensor& root, const at::Tensor& seed, bool retain_graph)
     if (!Recording::current() && history.can_run_directly()) {
       history.run_directly(seed, retain_graph);
     } else {
+      const SameThread same_thread;
       root.backward(seed, retain_graph);
     }
   } catch (...) {

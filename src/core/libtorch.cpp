@@ -1,13 +1,13 @@
 #include "core/libtorch.hpp"
 
 #include <ATen/Parallel.h>
-#include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <dlfcn.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/headeronly/version.h>
 
 #include <filesystem>
 
+#include "core/devices.hpp"
 #include "core/error.hpp"
 
 namespace ftorch {
@@ -66,12 +66,9 @@ c10::Device available_device(const ftorch_device* device) {
                    ", but the CPU is a single device");
     return c10::kCPU;
   }
-  FTORCH_REQUIRE(code == FTORCH_CUDA || code == FTORCH_XPU || code == FTORCH_MPS,
-                 "unknown device type ", code);
+  const int count = device_count(code);
   const auto type = static_cast<c10::DeviceType>(code);
   const auto name = c10::DeviceTypeName(type);
-  const int count =
-      c10::impl::hasDeviceGuardImpl(type) ? c10::impl::getDeviceGuardImpl(type)->deviceCount() : 0;
   FTORCH_REQUIRE(count > 0, "no ", name, " device is available: the machine has none, or this ",
                  "libtorch was built without ", name);
   FTORCH_REQUIRE(index >= FTORCH_ABSENT && index < count, "device_index is ", index, ", but the ",

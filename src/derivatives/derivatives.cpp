@@ -73,7 +73,7 @@ Tensors second_pass(const Function& f, const at::Tensor& seed, const Tensors& va
 // sample's seed scales just that sample's row.
 void require_independent_samples(const Function& f, const at::Tensor& seed, const at::Tensor& row,
                                  int64_t output_dim, int64_t input_dim) {
-  if (!can_check_values(row)) return;
+  if (row.numel() == 0 || CallRecorder::current) return;  // a replay cannot read values
   const at::Tensor factors = at::arange(row.size(input_dim), row.options()).mul(2.4).sin().add(2);
   const auto scaled = [&](const at::Tensor& x, int64_t dim) {
     return x.detach().movedim(dim, -1).mul(factors.to(x.options())).movedim(-1, dim);

@@ -9,6 +9,7 @@
 
 #include <limits>
 
+#include "autograd/same_thread.hpp"
 #include "core/error.hpp"
 #include "graph/node.hpp"
 #include "tensor/host_array.hpp"
@@ -77,6 +78,7 @@ Tensors gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& 
     root_seeds.push_back(create_graph ? seeds[i] : seeds[i].detach());
   }
   if (roots.empty() || inputs.empty()) return Tensors(inputs.size());
+  const SameThread same_thread;
   Tensors found = torch::autograd::grad(roots, inputs, root_seeds, retain_graph, create_graph,
                                         /*allow_unused=*/true);
   for (at::Tensor& gradient : found) {

@@ -3,27 +3,18 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <c10/core/CPUAllocator.h>
 
 #include "core/error.hpp"
 #include "graph/interceptor.hpp"
 #include "graph/placer.hpp"
+#include "tensor/storage.hpp"
 
 namespace ftorch::graph {
 namespace {
 
-c10::Storage new_storage(size_t bytes) {
-  return c10::Storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(bytes),
-                      c10::GetCPUAllocator(), /*resizable=*/true);
-}
-
 at::Tensor tensor_over(c10::Storage storage, const View& view, int64_t byte_offset) {
-  auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKey::CPU,
-                                                         c10::scalarTypeToTypeMeta(view.kind));
-  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(
-      at::IntArrayRef(view.shape), at::IntArrayRef(view.strides),
-      byte_offset / static_cast<int64_t>(at::elementSize(view.kind)));
-  return tensor;
+  return ftorch::tensor_over(std::move(storage), view.kind, view.shape, view.strides,
+                             byte_offset / view.width());
 }
 
 // Draws from a copy of the process's generator while holding its lock, so `before` is exact even if
@@ -39,6 +30,11 @@ void draw(const c10::OperatorHandle& op, torch::jit::Stack& stack, int position,
 }
 
 }  // namespace
+
+at::Tensor new_tensor(const Plan& plan, const View& view) {
+  return tensor_over(new_storage(plan.buffers[view.buffer].bytes, view.device), view,
+                     view.byte_offset);
+}
 
 Frame::Frame(const Plan& plan)
     : plan_(&plan),
@@ -58,10 +54,7 @@ void Frame::run(size_t index, std::span<at::Tensor> outputs, std::vector<at::Gen
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [view, needs_storage] = stage.outputs[i];
     if (!needs_storage) continue;
-    if (!outputs[i].defined()) {
-      outputs[i] =
-          tensor_over(new_storage(plan_->buffers[view.buffer].bytes), view, view.byte_offset);
-    }
+    if (!outputs[i].defined()) outputs[i] = new_tensor(*plan_, view);
     bind(view.buffer, outputs[i].storage().data());
   }
   for (const Plan::Step& step : stage.steps) {
@@ -147,8 +140,7 @@ void Frame::adopt(const Call& call, const View& view, const at::Tensor& result) 
   // ATen may pick another layout than it did then, as convolutions do with the thread count.
   if (result.strides() != at::IntArrayRef(view.strides) ||
       result.storage_offset() * result.element_size() != view.byte_offset) {
-    storage = new_storage(plan_->buffers[view.buffer].bytes);
-    tensor_over(storage, view, view.byte_offset).copy_(result);
+    storage = new_tensor(*plan_, view).copy_(result).storage();
   }
   bind(view.buffer, storage.data());
   storages_[view.buffer] = std::move(storage);
@@ -158,9 +150,9 @@ at::Tensor Frame::borrow(const View& view) const {
   const size_t bytes =
       at::detail::computeStorageNbytes(view.shape, view.strides, at::elementSize(view.kind));
   // An operand in no buffer only gives its form.
-  if (view.buffer == kNoBuffer) return tensor_over(new_storage(bytes), view, 0);
-  at::DataPtr memory(addresses_[view.buffer] + view.byte_offset, at::kCPU);
-  return tensor_over({c10::Storage::use_byte_size_t(), bytes, std::move(memory)}, view, 0);
+  if (view.buffer == kNoBuffer) return tensor_over(new_storage(bytes, view.device), view, 0);
+  return tensor_over(storage_at(addresses_[view.buffer] + view.byte_offset, bytes, view.device),
+                     view, 0);
 }
 
 }  // namespace ftorch::graph

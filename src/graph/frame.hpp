@@ -9,6 +9,9 @@
 
 namespace ftorch::graph {
 
+// Uninitialized, and laid out in its storage as the view is in its buffer.
+at::Tensor new_tensor(const Plan& plan, const View& view);
+
 class Frame {
  public:
   explicit Frame(const Plan& plan);
@@ -17,6 +20,7 @@ class Frame {
   void bind(int buffer, const void* address) {
     addresses_[buffer] = static_cast<std::byte*>(const_cast<void*>(address));
   }
+  const void* address(int buffer) const { return addresses_[buffer]; }
   // Finds the constants again, for a frame that is kept between runs.
   void bind_constants();
 

@@ -178,7 +178,7 @@ PlannedFunction::PlannedFunction(Function function, at::TensorList arguments,
   // a storage of its own: arguments that share one now may not at the next call.
   Tensors leaves;
   for (const at::Tensor& argument : arguments) {
-    if (!is_plain(argument)) throw Unplannable("a tensor is not dense and on the CPU");
+    if (!is_plain(argument)) throw Unplannable(kNotPlain);
     if (!argument.is_non_overlapping_and_dense()) {
       throw Unplannable("a tensor has gaps or repeats in memory");
     }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/devices.hpp"
 #include "graph/kernels/kernel.hpp"
 
 namespace ftorch::graph {
@@ -22,9 +23,12 @@ template <class... Parts>
 }
 
 View layout_of(const at::Tensor& tensor, int buffer) {
-  return {buffer, buffer == kNoBuffer ? 0 : tensor.storage_offset() * tensor.element_size(),
+  return {buffer,
+          buffer == kNoBuffer ? 0 : tensor.storage_offset() * tensor.element_size(),
           Extents(tensor.sizes().begin(), tensor.sizes().end()),
-          Extents(tensor.strides().begin(), tensor.strides().end()), tensor.scalar_type()};
+          Extents(tensor.strides().begin(), tensor.strides().end()),
+          tensor.scalar_type(),
+          tensor.device()};
 }
 
 bool has_dynamic_shape(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> values) {
@@ -53,7 +57,8 @@ void require_replayable(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue
 bool updates_statistics(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> values) {
   const auto training = schema.argumentIndexWithName("training");
   return training && values[*training].isBool() && values[*training].toBool() &&
-         schema.argumentIndexWithName("momentum");
+         (schema.argumentIndexWithName("momentum") ||
+          schema.argumentIndexWithName("exponential_average_factor"));
 }
 
 bool needs_only_form(std::string_view name) {
@@ -62,14 +67,14 @@ bool needs_only_form(std::string_view name) {
 
 // A tensor with the same shape, strides and kind, in no buffer.
 Argument form_of(const at::Tensor& tensor) {
-  if (!is_plain(tensor)) refuse("a tensor is not dense and on the CPU");
+  if (!is_plain(tensor)) refuse(kNotPlain);
   return {Argument::Form::kTensor, {layout_of(tensor, kNoBuffer)}, {}};
 }
 
 }  // namespace
 
 bool is_plain(const at::Tensor& tensor) {
-  return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
+  return has_addresses(tensor.device()) && tensor.layout() == at::kStrided && !tensor.is_nested() &&
          !tensor.is_neg() && !tensor.is_conj() && !tensor._is_zerotensor() &&
          !tensor.is_quantized() && !tensor.key_set().has(c10::DispatchKey::Python);
 }
@@ -89,7 +94,8 @@ void Recorder::add_constant(const at::Tensor& tensor) {
 }
 
 int Recorder::find(const at::Tensor& tensor) const {
-  if (!is_plain(tensor)) refuse("a tensor is not dense and on the CPU");
+  if (!is_plain(tensor)) refuse(kNotPlain);
+  if (mode_ == Mode::kRehearsal && !tensor.is_cpu()) refuse("a tensor is on ", tensor.device());
   const auto found = known_.find(storage_of(tensor));
   return found == known_.end() ? kNoBuffer : found->second.buffer;
 }

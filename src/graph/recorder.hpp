@@ -13,14 +13,15 @@
 
 namespace ftorch::graph {
 
-// On the CPU, with memory that holds the elements as they read.
+// With memory at an address, which holds the elements as they read.
 bool is_plain(const at::Tensor& tensor);
+constexpr const char* kNotPlain = "a tensor is not dense, or is on a device without addresses";
 
 class Recorder final : public Interceptor {
  public:
   enum class Mode {
     // Changes nothing: it draws from a generator of its own, and throws Unplannable before the
-    // first call that has another effect or that cannot be replayed.
+    // first call that has another effect, that cannot be replayed or that is not on the CPU.
     kRehearsal,
     // The calls are the real work, so they go on after a refusal. They are computed with the plan's
     // kernels, so a result is the same, bit for bit, whether it was recorded or replayed.

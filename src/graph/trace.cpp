@@ -7,6 +7,8 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "core/devices.hpp"
+
 namespace ftorch::graph {
 namespace {
 
@@ -50,6 +52,12 @@ std::string_view Call::name() const {
   return name.ends_with('_') ? name.substr(0, name.size() - 1) : name;
 }
 
+bool Call::is_on_host() const {
+  bool all = true;
+  for_each_view([&](const View& view) { all = all && runs_host_loops(view.device); });
+  return all;
+}
+
 void Trace::separate_outputs(int pass) {
   static const auto clone = c10::Dispatcher::singleton().findSchemaOrThrow("aten::clone", "");
   std::unordered_set<int> taken;
@@ -60,7 +68,12 @@ void Trace::separate_outputs(int pass) {
         taken.insert(output.buffer).second) {
       continue;
     }
-    View copy{static_cast<int>(buffers.size()), 0, output.shape, output.strides, output.kind};
+    View copy{static_cast<int>(buffers.size()),
+              0,
+              output.shape,
+              output.strides,
+              output.kind,
+              output.device};
     if (!output.is_dense()) {
       const auto strides = at::infer_dense_strides(output.shape, output.strides);
       copy.strides.assign(strides.begin(), strides.end());

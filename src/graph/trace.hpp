@@ -39,6 +39,17 @@ struct Call {
   // "add" for both aten::add.Tensor and aten::add_.Scalar.
   std::string_view name() const;
 
+  // Whether the library's own kernels could take it.
+  bool is_on_host() const;
+
+  template <class Visit>
+  void for_each_view(Visit visit) const {
+    for (const Argument& argument : arguments) {
+      for (const View& view : argument.views) visit(view);
+    }
+    for (const View& view : results) visit(view);
+  }
+
   template <class Visit>
   void for_each_buffer(Visit visit) const {
     for (const Argument& argument : arguments) {

@@ -1,6 +1,7 @@
 // A tensor, as a place in one of a plan's buffers.
 #pragma once
 
+#include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
 #include <c10/util/accumulate.h>
 
@@ -15,6 +16,7 @@ struct View {
   int64_t byte_offset = 0;
   Extents shape, strides;
   c10::ScalarType kind = c10::kFloat;
+  c10::Device device = c10::kCPU;
 
   bool operator==(const View&) const = default;
   int64_t size() const { return c10::multiply_integers(shape); }
@@ -28,7 +30,7 @@ struct View {
 
   // Repeated to fill a shape.
   View expanded(const Extents& full) const {
-    View wide{buffer, byte_offset, full, Extents(full.size(), 0), kind};
+    View wide{buffer, byte_offset, full, Extents(full.size(), 0), kind, device};
     const size_t added = full.size() - shape.size();
     for (size_t dim = 0; dim < shape.size(); ++dim) {
       if (shape[dim] != 1) wide.strides[added + dim] = strides[dim];

@@ -48,12 +48,14 @@ at::Tensor class_indices(const at::Tensor& input, const at::Tensor& target) {
                  input.sizes(), ", so class indices must have shape ", at::IntArrayRef(shape),
                  ", not ", target.sizes());
   const at::Tensor indices = target.to(at::kLong).reshape(shape);
-  if (!can_check_values(indices)) return indices;
-  const auto [lowest, highest] = indices.masked_fill(indices.eq(kIgnoredClass), 0).aminmax();
-  for (const auto index : {lowest.item<int64_t>(), highest.item<int64_t>()}) {
-    FTORCH_REQUIRE(index >= 0 && index < classes, "the target holds the class index ", index,
-                   ", but the classes are numbered 0 to ", classes - 1);
-  }
+  check_extremes(indices.masked_fill(indices.eq(kIgnoredClass), 0),
+                 [classes](const at::Scalar& lowest, const at::Scalar& highest) {
+                   for (const int64_t index : {lowest.toLong(), highest.toLong()}) {
+                     FTORCH_REQUIRE(index >= 0 && index < classes,
+                                    "the target holds the class index ", index,
+                                    ", but the classes are numbered 0 to ", classes - 1);
+                   }
+                 });
   return indices;
 }
 
@@ -83,10 +85,9 @@ at::Tensor along_leading_dims(at::Tensor factors, const at::Tensor& mold, const 
   FTORCH_REQUIRE(at::is_expandable_to(factors.sizes(), mold.sizes()), "the shape of ", name, ", ",
                  given.sizes(), ", does not match the leading dimensions of ", mold.sizes());
   factors = factors.to(mold.options());
-  if (can_check_values(factors)) {
-    const auto lowest = factors.detach().min().item<double>();
-    FTORCH_REQUIRE(lowest >= 0, name, " must be 0 or more, not ", lowest);
-  }
+  check_extremes(factors, [name](const at::Scalar& lowest, const at::Scalar&) {
+    FTORCH_REQUIRE(lowest.toDouble() >= 0, name, " must be 0 or more, not ", lowest.toDouble());
+  });
   return factors;
 }
 

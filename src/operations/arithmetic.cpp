@@ -1,13 +1,23 @@
 // Elementwise operations on several operands.
+#include <ATen/ops/full.h>
 #include <ATen/ops/pow.h>
+#include <ATen/ops/result_type.h>
 #include <ATen/ops/where.h>
 
+#include "core/devices.hpp"
 #include "operations/direct.hpp"
 #include "operations/formulas.hpp"
 #include "tensor/describe.hpp"
 
 namespace ftorch {
 namespace {
+
+// Read without ATen, which a recording would see.
+at::Scalar number_in(const at::Tensor& number) {
+  if (number.dtype() == at::kDouble) return *number.const_data_ptr<double>();
+  if (number.dtype() == at::kBool) return *number.const_data_ptr<bool>();
+  return *number.const_data_ptr<int64_t>();
+}
 
 struct Pair {
   Pair(at::Tensor left, at::Tensor right) : x(std::move(left)), y(std::move(right)) {
@@ -24,6 +34,17 @@ struct Pair {
     converted = as_real(converted);
     return *this;
   }
+
+  // For an operator whose GPU kernel takes no number from the host.
+  Pair& on(at::Device device) {
+    if (runs_host_loops(device) || !(is_number(x) || is_number(y))) return *this;
+    const auto options = at::TensorOptions(at::result_type(x, y)).device(device);
+    for (at::Tensor* operand : {&x, &y}) {
+      if (is_number(*operand)) *operand = at::full({}, number_in(*operand), options);
+    }
+    return *this;
+  }
+  Pair& together() { return on(is_number(x) ? y.device() : x.device()); }
 
   at::Tensor x, y;
 };
@@ -45,15 +66,16 @@ at::Tensor extremum(at::Tensor (at::Tensor::*choose)(const at::Tensor&) const, O
   for (const char* name : {"a2", "a3", "a4"}) {
     const Operand next = in(position++, name);
     if (position > 2 && !next.is_given()) continue;
-    const Pair pair(result, next.tensor());
+    const Pair pair = Pair(result, next.tensor()).together();
     result = (pair.x.*choose)(pair.y);
   }
   return result;
 }
 
 at::Tensor merge(Operands& in) {
-  const Pair pair(in(0, "tsource").tensor(), in(1, "fsource").tensor());
+  Pair pair(in(0, "tsource").tensor(), in(1, "fsource").tensor());
   const at::Tensor mask = in(2, "mask").mask();
+  pair.together().on(mask.device());
   require_broadcastable(pair.x.sizes(), mask.sizes());
   require_broadcastable(pair.y.sizes(), mask.sizes());
   return at::where(mask, pair.x, pair.y);
@@ -71,7 +93,7 @@ at::Tensor clamp(Operands& in) {
   };
   if ((low.is_given() && !low.is_number()) || (high.is_given() && !high.is_number())) {
     return limits([&](const Operand& limit) {
-      const Pair pair(x, limit.tensor());
+      const Pair pair = Pair(x, limit.tensor()).together();
       x = pair.x;
       return pair.y;
     });
@@ -123,9 +145,9 @@ at::Tensor arithmetic(int32_t operation, Operands& in) {
           {in(0, "left operand").mask(), in(1, "right operand").mask()},
           operation == FTORCH_BINARY_AND ? &at::Tensor::logical_and : &at::Tensor::logical_or);
     case FTORCH_BINARY_ATAN2:
-      return apply(read().real(), &at::Tensor::atan2);
+      return apply(read().real().together(), &at::Tensor::atan2);
     case FTORCH_BINARY_SIGN:
-      return sign(read());
+      return sign(read().together());
     case FTORCH_BINARY_MIN:
       return extremum(&at::Tensor::minimum, in);
     case FTORCH_BINARY_MAX:

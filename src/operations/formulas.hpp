@@ -18,11 +18,10 @@ inline at::Tensor as_real(at::Tensor x) {
   return at::isIntegralType(x.scalar_type(), /*includeBool=*/true) ? x.to(at::kDouble) : x;
 }
 
-// Whether to check the elements here, for the sake of a clear message. A replay cannot branch on
-// them, but is on the CPU, where libtorch's own checks are safe. A GPU would stop on an assertion
-// that ends its whole context.
-inline bool can_check_values(const at::Tensor& x) {
-  return x.numel() > 0 && !(CallRecorder::current && x.is_cpu());
-}
+// Calls check(lowest, highest) on the elements, for the sake of a clear message. A replay on the
+// host skips this, since libtorch's own checks are safe there. A GPU would stop on an assertion
+// that ends its whole context, so there a replay pauses for it.
+using ExtremesCheck = std::function<void(const at::Scalar& lowest, const at::Scalar& highest)>;
+void check_extremes(const at::Tensor& x, ExtremesCheck check);
 
 }  // namespace ftorch

@@ -42,11 +42,10 @@ at::Tensor integer_tensor(const Operand& operand) {
 // 0-based.
 at::Tensor subscripts(const Operand& index, int64_t extent, int64_t base) {
   const at::Tensor given = integer_tensor(index);
-  if (can_check_values(given)) {
-    const auto [lowest, highest] = given.aminmax();
-    require_subscript(lowest.item<int64_t>(), extent, base);
-    require_subscript(highest.item<int64_t>(), extent, base);
-  }
+  check_extremes(given, [=](const at::Scalar& lowest, const at::Scalar& highest) {
+    require_subscript(lowest.toLong(), extent, base);
+    require_subscript(highest.toLong(), extent, base);
+  });
   return base == 0 ? given : given.sub(base);
 }
 

@@ -4,11 +4,13 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 
+#include "core/devices.hpp"
+
 namespace ftorch::optim {
 
 // Real32 or real64 elements that lie in host memory as they read.
 inline bool is_plain(const at::Tensor& tensor) {
-  return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_neg() &&
+  return runs_host_loops(tensor.device()) && tensor.layout() == at::kStrided && !tensor.is_neg() &&
          !tensor._is_zerotensor() &&
          (tensor.scalar_type() == at::kFloat || tensor.scalar_type() == at::kDouble);
 }

@@ -48,6 +48,7 @@ Conditions::Form::Form(const Cell& source, uint64_t history_epoch) : cell(&sourc
   offset = value.storage_offset();
   kind = value.dtype();
   keys = value.key_set();
+  device_index = value.get_device();
   requires_grad = value.requires_grad();
   is_leaf = !requires_grad || value.is_leaf();
   is_parameter = source.is_parameter();
@@ -57,9 +58,10 @@ Conditions::Form::Form(const Cell& source, uint64_t history_epoch) : cell(&sourc
 
 bool Conditions::Form::holds() const {
   const at::Tensor& value = cell->variable();
-  if (value.key_set() != keys || value.dtype() != kind || value.storage_offset() != offset ||
-      value.sizes() != at::IntArrayRef(shape) || value.strides() != at::IntArrayRef(strides) ||
-      value.requires_grad() != requires_grad || cell->is_parameter() != is_parameter) {
+  if (value.key_set() != keys || value.get_device() != device_index || value.dtype() != kind ||
+      value.storage_offset() != offset || value.sizes() != at::IntArrayRef(shape) ||
+      value.strides() != at::IntArrayRef(strides) || value.requires_grad() != requires_grad ||
+      cell->is_parameter() != is_parameter) {
     return false;
   }
   if (!requires_grad) return true;

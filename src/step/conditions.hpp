@@ -42,6 +42,7 @@ class Conditions {
     int64_t offset;
     caffe2::TypeMeta kind;
     c10::DispatchKeySet keys;
+    c10::DeviceIndex device_index;
     bool requires_grad, is_leaf, is_parameter, has_live_history;
     const c10::TensorImpl* trainable_leaf;
   };

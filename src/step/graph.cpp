@@ -45,7 +45,7 @@ bool Graph::open() {
     if (found->replays < found->interval) {
       if (!found->replayer) found->replayer = std::make_unique<Replayer>(found->script);
       ++found->replays;
-      if (path_ != kReplay) path_ = kReplay;
+      if (path_ != found->replayer->path()) path_ = found->replayer->path();
       found->replayer->run();
       return true;
     }

@@ -12,7 +12,6 @@ namespace ftorch::step {
 class Graph final : public Object {
  public:
   static constexpr ObjectType kType{"a graph"};
-  static constexpr std::string_view kReplay = "replay";
   static constexpr const char* kNotRunYet = "eager (it has not run yet)";
 
   Graph() : Object(kType) {}

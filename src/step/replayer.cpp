@@ -1,9 +1,9 @@
 #include "step/replayer.hpp"
 
-#include <ATen/ops/empty.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/functions/basic_ops.h>
 
+#include "graph/interceptor.hpp"
 #include "graph/node.hpp"
 
 namespace ftorch::step {
@@ -22,8 +22,8 @@ bool is_free(const at::Tensor& spare, const graph::View& view, bool has_history)
   return spare.defined() && spare.use_count() == 1 && spare.storage().use_count() == 1 &&
          spare.scalar_type() == view.kind && spare.sizes() == at::IntArrayRef(view.shape) &&
          spare.strides() == at::IntArrayRef(view.strides) &&
-         spare.storage_offset() * view.width() == view.byte_offset && spare.is_cpu() &&
-         spare.requires_grad() == has_history;
+         spare.storage_offset() * view.width() == view.byte_offset &&
+         spare.device() == view.device && spare.requires_grad() == has_history;
 }
 
 }  // namespace
@@ -34,7 +34,27 @@ Replayer::Replayer(const Script& script)
     const size_t outputs = plan_.stages[stage].outputs.size();
     memory_.push_back({std::vector<at::Tensor>(script.segments[stage].inputs.size()),
                        std::vector<Spares>(outputs), std::vector<at::Tensor>(outputs)});
+    try {
+      memory_[stage].capture = graph::Capture::of(plan_, stage);
+    } catch (const graph::Unplannable& reason) {
+      go_without_capture(stage, reason.what());
+    }
   }
+}
+
+void Replayer::go_without_capture(size_t stage, const char* reason) {
+  path_ = c10::str("replay (no CUDA graph: ", reason, ")");
+  memory_[stage].capture.reset();
+}
+
+void Replayer::compute(size_t stage) {
+  Memory& memory = memory_[stage];
+  try {
+    if (memory.capture) return memory.capture->run(frame_, memory.outputs);
+  } catch (const graph::Unplannable& reason) {
+    go_without_capture(stage, reason.what());
+  }
+  frame_.run(stage, memory.outputs);
 }
 
 void Replayer::run() {
@@ -55,22 +75,19 @@ void Replayer::bind(const Input& input, size_t stage, at::Tensor& copy) {
   }
   const HostArray* array = input.cell ? input.cell->array() : nullptr;
   // Later stages must see the content that an array has now.
-  if (array && array->is_dense() && array->strides() == at::IntArrayRef(view.strides) &&
-      view.byte_offset == 0 && std::cmp_equal(plan_.last_stage[view.buffer], stage)) {
+  if (array && array->location() == view.device && array->is_dense() &&
+      array->strides() == at::IntArrayRef(view.strides) && view.byte_offset == 0 &&
+      std::cmp_equal(plan_.last_stage[view.buffer], stage)) {
     return frame_.bind(view.buffer, array->data());
   }
-  if (!copy.defined()) {
-    const auto elements = static_cast<int64_t>(plan_.buffers[view.buffer].bytes) / view.width();
-    copy = at::empty({elements}, view.kind)
-               .as_strided(view.shape, view.strides, view.byte_offset / view.width());
-  }
+  if (!copy.defined()) copy = graph::new_tensor(plan_, view);
   array ? array->read_into(copy) : (void)copy.copy_(input.fetch());
   frame_.bind(view.buffer, copy.storage().data());
 }
 
 void Replayer::run_stage(size_t stage) {
   const auto& [inputs, stores, action] = script_.segments[stage];
-  auto& [copies, spares, outputs] = memory_[stage];
+  auto& [copies, spares, outputs, capture] = memory_[stage];
   const auto& planned = plan_.stages[stage].outputs;
   for (size_t i = 0; i < inputs.size(); ++i) bind(inputs[i], stage, copies[i]);
 
@@ -85,7 +102,7 @@ void Replayer::run_stage(size_t stage) {
     }
     if (!outputs[i].defined()) made.push_back(i);
   }
-  frame_.run(stage, outputs);
+  compute(stage);
   for (const size_t i : made) {
     if (has_history(i)) give_spent_history(outputs[i]);
     if (planned[i].needs_storage) spares[i] = {outputs[i], std::move(spares[i][0])};

@@ -78,8 +78,7 @@ const ScriptWriter::Met& ScriptWriter::meet(Object& object, bool is_new) {
     // Only declared, or a temporary that Fortran's assignment made.
     entry->second.is_new = !cell.variable().defined() || (cell.names == 0 && !cell.is_parameter());
     if (entry->second.is_new) return entry->second;
-    if (!graph::is_plain(cell.variable()))
-      throw Unplannable("a tensor is not dense and on the CPU");
+    if (!graph::is_plain(cell.variable())) throw Unplannable(graph::kNotPlain);
     watch_.add(cell);
     when_differentiated(cell.variable(), [] {
       refuse_replay("differentiates through work that was done before it began");
@@ -114,7 +113,7 @@ at::Tensor ScriptWriter::read(const Cell& cell, c10::function_ref<at::Tensor()> 
   });
   if (const auto pending = pending_of_.find(&cell);
       pending != pending_of_.end() && pending->second->elements.defined() && refusal().empty()) {
-    return cell.array()->allocate_like(at::kCPU).copy_(pending->second->elements);
+    return cell.array()->allocate_like(cell.variable().device()).copy_(pending->second->elements);
   }
   at::Tensor value;
   {

@@ -33,7 +33,8 @@ Cell::Cell(HostArray array, at::Device device, bool requires_grad)
 }
 
 at::Tensor Cell::new_leaf(at::Device device) const {
-  return device.is_cpu() && array_->can_alias() ? array_->alias() : array_->allocate_like(device);
+  const bool is_in_place = device == array_->location() && array_->can_alias();
+  return is_in_place ? array_->alias() : array_->allocate_like(device);
 }
 
 at::Tensor Cell::read(Loans& loans) const {

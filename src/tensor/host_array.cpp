@@ -8,8 +8,10 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/devices.hpp"
 #include "core/error.hpp"
 #include "tensor/describe.hpp"
+#include "tensor/storage.hpp"
 
 namespace ftorch {
 namespace {
@@ -29,6 +31,11 @@ void with_bits_of(at::ScalarType kind, Action action) {
     default:
       return action(uint64_t{});
   }
+}
+
+at::ScalarType integers_as_wide_as(at::ScalarType kind) {
+  const size_t width = at::elementSize(kind);
+  return width == 1 ? at::kChar : width == 2 ? at::kShort : width == 4 ? at::kInt : at::kLong;
 }
 
 void copy(const HostArray& to, const HostArray& from) {
@@ -101,12 +108,19 @@ HostArray::HostArray(const ftorch_array& array)
   update_density();
 }
 
+HostArray::HostArray(const ftorch_array& array, at::Device location) : HostArray(array) {
+  if (!runs_host_loops(location)) device_ = location;
+  FTORCH_REQUIRE(can_alias(), "device memory cannot have negative strides, such as ", strides());
+}
+
 HostArray::HostArray(const at::Tensor& tensor)
     : data_(const_cast<void*>(tensor.const_data_ptr())),
       kind_(tensor.scalar_type()),
       shape_(tensor.sizes().begin(), tensor.sizes().end()),
       strides_(tensor.strides().begin(), tensor.strides().end()),
-      dense_(tensor.is_non_overlapping_and_dense()) {}
+      dense_(tensor.is_non_overlapping_and_dense()) {
+  if (!tensor.is_cpu()) device_ = tensor.device();
+}
 
 void HostArray::set_layout(const Extents& fastest_first) {
   if (std::ranges::is_sorted(fastest_first)) return;
@@ -163,11 +177,7 @@ void HostArray::require_writable(const char* role) const {
 at::Tensor HostArray::alias() const {
   // Built directly because every read of a bound tensor makes one, and from_blob is slower.
   const size_t bytes = at::detail::computeStorageNbytes(shape_, strides_, at::elementSize(kind_));
-  c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, at::DataPtr(data_, at::kCPU));
-  auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKey::CPU,
-                                                         c10::scalarTypeToTypeMeta(kind_));
-  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(shape(), strides());
-  return tensor;
+  return tensor_over(storage_at(data_, bytes, location()), kind_, shape_, strides_);
 }
 
 at::Tensor HostArray::allocate_like(at::Device device) const {
@@ -175,21 +185,26 @@ at::Tensor HostArray::allocate_like(at::Device device) const {
 }
 
 at::Tensor HostArray::read(at::Device device) const {
-  if (dense_ && !device.is_cpu()) return alias().to(device);
-  const at::Tensor content = allocate_like(at::kCPU);
+  const at::Tensor content = allocate_like(device);
   read_into(content);
-  return device.is_cpu() ? content : content.to(device);
+  return content;
 }
 
-void HostArray::read_into(const at::Tensor& on_host) const {
-  copy(HostArray(on_host), *this);
+void HostArray::read_into(const at::Tensor& content) const {
+  if (!device_ && content.is_cpu()) return copy(HostArray(content), *this);
+  content.copy_(device_ || dense_ ? alias() : read(at::kCPU));
 }
 
 void HostArray::write(const at::Tensor& value) const {
+  if (device_) return (void)alias().copy_(value.detach());
   copy(*this, HostArray(in_host_memory(value)));
 }
 
 bool HostArray::has_same_bits(const at::Tensor& value) const {
+  if (device_) {
+    const at::ScalarType bits = integers_as_wide_as(kind_);
+    return alias().view(bits).equal(value.detach().resolve_neg().to(*device_).view(bits));
+  }
   const at::Tensor on_host = in_host_memory(value);
   const StridedLoop<2> loop(shape_, {strides_, on_host.strides()});
   const int64_t our_stride = loop.run_strides()[0];

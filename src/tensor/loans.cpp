@@ -1,14 +1,13 @@
 #include "tensor/loans.hpp"
 
-#include <c10/core/CPUAllocator.h>
-
-#include <cstring>
+#include "tensor/storage.hpp"
 
 namespace ftorch {
 
 at::Tensor Loans::borrow(const HostArray& array, at::Device device) {
   // A later copy of a section's storage would include its gaps.
-  if (!array.is_dense() || array.is_read_only() || !device.is_cpu()) return array.read(device);
+  if (!array.is_dense() || array.is_read_only() || device != array.location())
+    return array.read(device);
   at::Tensor alias = array.alias();
   lent_.push_back(alias.storage());
   return alias;
@@ -17,9 +16,7 @@ at::Tensor Loans::borrow(const HostArray& array, at::Device device) {
 void Loans::recall() {
   for (const c10::Storage& storage : lent_) {
     if (storage.use_count() == 1 || storage.nbytes() == 0) continue;
-    at::DataPtr copy = c10::GetCPUAllocator()->allocate(storage.nbytes());
-    std::memcpy(copy.get(), storage.data(), storage.nbytes());
-    storage.set_data_ptr_noswap(std::move(copy));
+    storage.set_data_ptr_noswap(copy_of(storage).set_data_ptr({}));
   }
 }
 

@@ -67,7 +67,7 @@ ftorch_status ftorch_tensor_to_aten(ftorch_tensor tensor, void* aten) {
     const at::Tensor& variable = cell.variable();
     const HostArray* array = cell.array();
     const bool is_the_array = array && !array->is_read_only() && variable.is_leaf() &&
-                              variable.is_cpu() && array->can_alias();
+                              variable.device() == array->location() && array->can_alias();
     required(static_cast<at::Tensor*>(aten), "aten") =
         is_the_array ? variable : current_value(cell);
   });

@@ -3,10 +3,14 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("FTORCH_BUILD", ROOT / "build/conda"))
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=needs_gpu)])
 
 
 def run(*command, check=True, **options):

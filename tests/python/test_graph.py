@@ -44,7 +44,7 @@ def compare(make, path="replay", passes=PASSES):
         for theirs, ours in zip(expected, got, strict=True):
             assert_close(ours, theirs, 1e-11 if ours.dtype == np.float64 else None)
     assert path in graph.path
-    assert (replays > 0) == (path == "replay")
+    assert (replays > 0) == path.startswith("replay")
 
 
 def bound(random, *shape, order="C", **options):

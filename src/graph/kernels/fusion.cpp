@@ -214,7 +214,7 @@ class Program {
 }  // namespace
 
 bool Fusion::add(const Call& call) {
-  if (is_closed_ || statements_.size() >= kMostStatements) return false;
+  if (is_closed_ || statements_.size() >= kMostStatements || !call.is_on_host()) return false;
   auto added = to_statements(call);
   if (!added) return false;
   const bool are_apart = added->size() > 1 && !std::ranges::all_of(*added, is_small);
