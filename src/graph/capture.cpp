@@ -4,6 +4,7 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/_foreach_copy.h>
 
+#include "core/devices.hpp"
 #include "core/error.hpp"
 #include "graph/capturable.hpp"
 #include "graph/interceptor.hpp"
@@ -17,11 +18,12 @@ std::unique_ptr<Capture> Capture::of(const Plan& plan, size_t stage) {
   for (const Plan::Step& step : steps) {
     if (!step.call) continue;
     step.call->for_each_view([&](const View& view) {
-      if (view.device.is_cuda()) device = view.device;
+      if (view.device.is_cuda() || (cpu_acts_as_device && !device)) device = view.device;
     });
   }
   if (!device) return nullptr;
-  if (!cuda::Graph::is_available()) throw Unplannable("this libtorch has none");
+  if (device->is_cuda() && !cuda::Graph::is_available())
+    throw Unplannable("this libtorch has none");
   for (const Plan::Step& step : steps) {
     if (step.call && is_capturable(*step.call, *device)) continue;
     throw Unplannable(step.call ? c10::str(step.call->name(), " may need the host")
@@ -55,20 +57,23 @@ Capture::Capture(const Plan& plan, size_t stage, c10::Device device)
 void Capture::run(Frame& frame, std::span<at::Tensor> outputs) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   follow_sources(frame);
-  if (!graph_) capture();
-  graph_->launch();
+  if (device_.is_cpu()) {
+    run_on_sources();
+  } else {
+    if (!graph_) capture();
+    graph_->launch();
+  }
   for (const int buffer : read_later_) frame.bind(buffer, frame_->address(buffer));
   copy_outputs(outputs);
 }
 
 void Capture::follow_sources(const Frame& frame) {
-  const bool was_captured = graph_.has_value();
   for (auto& [buffer, source] : sources_) {
     const void* address = frame.address(buffer);
     if (!source.copy.defined() && address != source.address) {
       graph_.reset();
       // A constant may be written to, as batch norm's statistics are.
-      if (was_captured && !plan_.buffers[buffer].constant) {
+      if (frame_ && !plan_.buffers[buffer].constant) {
         source.copy = bytes_of(new_storage(source.reach, device_));
       }
       source.address = source.copy.defined() ? source.copy.storage().data() : address;
@@ -78,12 +83,16 @@ void Capture::follow_sources(const Frame& frame) {
   }
 }
 
-void Capture::capture() {
+void Capture::run_on_sources() {
   results_.assign(plan_.stages[stage_].outputs.size(), {});
   frame_.emplace(plan_);
   for (const auto& [buffer, source] : sources_) frame_->bind(buffer, source.address);
+  frame_->run(stage_, results_);
+}
+
+void Capture::capture() {
   try {
-    graph_.emplace(device_, [&] { frame_->run(stage_, results_); });
+    graph_.emplace(device_, [&] { run_on_sources(); });
   } catch (const std::exception& exception) {
     throw Unplannable(explain(exception).what());
   }

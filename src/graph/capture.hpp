@@ -1,4 +1,5 @@
-// Runs one stage of a plan as a CUDA graph, which has every address built in.
+// Runs one stage of a plan as a CUDA graph, which has every address built in. When the CPU acts as
+// a device, the stage runs afresh on those addresses.
 #pragma once
 
 #include <map>
@@ -27,6 +28,7 @@ class Capture {
   };
 
   void follow_sources(const Frame& frame);
+  void run_on_sources();
   void capture();
   void copy_outputs(std::span<at::Tensor> outputs) const;
 

@@ -9,7 +9,6 @@
 #include "graph/interceptor.hpp"
 #include "graph/planned_function.hpp"
 #include "model/rerun.hpp"
-#include "model/rerun.hpp"
 #include "tensor/describe.hpp"
 #include "tensor/recording.hpp"
 

@@ -36,7 +36,8 @@ struct Pair {
   }
 
   // For an operator whose GPU kernel takes no number from the host.
-  Pair& on(at::Device device) {
+  Pair& together() {
+    const at::Device device = is_number(x) ? y.device() : x.device();
     if (runs_host_loops(device) || !(is_number(x) || is_number(y))) return *this;
     const auto options = at::TensorOptions(at::result_type(x, y)).device(device);
     for (at::Tensor* operand : {&x, &y}) {
@@ -44,7 +45,6 @@ struct Pair {
     }
     return *this;
   }
-  Pair& together() { return on(is_number(x) ? y.device() : x.device()); }
 
   at::Tensor x, y;
 };
@@ -73,9 +73,12 @@ at::Tensor extremum(at::Tensor (at::Tensor::*choose)(const at::Tensor&) const, O
 }
 
 at::Tensor merge(Operands& in) {
-  Pair pair(in(0, "tsource").tensor(), in(1, "fsource").tensor());
-  const at::Tensor mask = in(2, "mask").mask();
-  pair.together().on(mask.device());
+  at::Tensor chosen = in(0, "tsource").tensor();
+  const at::Tensor other = in(1, "fsource").tensor(), mask = in(2, "mask").mask();
+  if (is_number(chosen) && is_number(other) && !runs_host_loops(mask.device())) {
+    chosen = at::full({}, number_in(chosen), chosen.options().device(mask.device()));
+  }
+  const Pair pair = Pair(chosen, other).together();
   require_broadcastable(pair.x.sizes(), mask.sizes());
   require_broadcastable(pair.y.sizes(), mask.sizes());
   return at::where(mask, pair.x, pair.y);

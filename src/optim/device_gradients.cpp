@@ -1,11 +1,11 @@
 #include "optim/device_gradients.hpp"
 
-#include <ATen/ops/_amp_foreach_non_finite_check_and_unscale.h>
 #include <ATen/ops/_foreach_norm.h>
-#include <ATen/ops/ones.h>
 #include <ATen/ops/stack.h>
-#include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
+
+#include <cmath>
+#include <numeric>
 
 #include "core/devices.hpp"
 #include "optim/algorithm.hpp"
@@ -32,21 +32,13 @@ std::vector<at::Tensor> gradients_on_one_device(const Optimizer& optimizer) {
 
 }  // namespace
 
-std::optional<bool> finite_on_device(const Optimizer& optimizer) {
+double norm_on_device(const Optimizer& optimizer) {
   const std::vector<at::Tensor> gradients = gradients_on_one_device(optimizer);
-  if (gradients.empty()) return {};
+  if (gradients.empty()) return NAN;
   const c10::AutoGradMode no_grad(false);
-  const auto options = gradients[0].options().dtype(at::kFloat);
-  at::Tensor found = at::zeros({}, options);
-  at::_amp_foreach_non_finite_check_and_unscale_(gradients, found, at::ones({}, options));
-  return found.item<float>() == 0;
-}
-
-std::optional<double> sum_of_squares_on_device(const Optimizer& optimizer) {
-  const std::vector<at::Tensor> gradients = gradients_on_one_device(optimizer);
-  if (gradients.empty()) return {};
-  const c10::AutoGradMode no_grad(false);
-  return at::stack(at::_foreach_norm(gradients, 2, at::kDouble)).square().sum().item<double>();
+  const at::Tensor norms = at::stack(at::_foreach_norm(gradients, 2, at::kDouble)).cpu();
+  const std::span each(norms.const_data_ptr<double>(), gradients.size());
+  return std::sqrt(std::inner_product(each.begin(), each.end(), each.begin(), 0.0));
 }
 
 }  // namespace ftorch::optim

@@ -45,7 +45,7 @@ def test_libtorch_has_the_cuda_functions_that_are_found_by_name():
 
 
 def test_the_code_for_devices_on_the_cpu():
-    files = "tests/python/test_devices.py", "tests/python/test_device_graphs.py"
-    command = sys.executable, "-m", "pytest", "-q", *files, "-k", "not cuda"
+    files = [f"tests/python/test_device{name}.py" for name in ("s", "_graphs", "_models")]
+    command = sys.executable, "-m", "pytest", "-q", *files, "-k", "not cuda and not exported"
     environment = os.environ | {"FTORCH_CPU_AS_DEVICE": "1"}
     assert " passed" in run(*command, cwd=ROOT, env=environment).stdout

@@ -114,7 +114,7 @@ def test_a_gradient_that_is_not_finite_changes_nothing(device, bad):
     with pytest.raises(fo.ArgumentError, match="2nd parameter holds NaN or infinity"):
         optimizer.step()
     assert all((weight.numpy() == 1).all() for weight in weights)
-    weights[1].set_gradient(np.full(3, 1e100))  # beyond real32
+    weights[1].set_gradient(np.full(3, 1e154))  # only the norm overflows
     optimizer.step()
     assert all((weight.numpy() < 1).all() for weight in weights)
 

@@ -66,7 +66,9 @@ class Machine:
         trainable, array = self.random.random() < 0.6, None
         if self.random.random() < 0.6:
             array = np.zeros([2 * size for size in values.shape], order=self.random.choice("CF"))
-            array = array[(*(slice(None, None, self.random.choice([2, -2])) for _ in values.shape), ...)]
+            array = array[
+                (*(slice(None, None, self.random.choice([2, -2])) for _ in values.shape), ...)
+            ]
             array = array.copy("K") if self.random.random() < 0.5 else array
             array[...] = values
             tensor = fo.from_array(array, requires_grad=trainable)
@@ -138,7 +140,9 @@ class Machine:
         chosen, made = self.random.choices(self.variables, k=2), []
         yield lambda: made.append(fo.SGD([one.tensor for one in chosen], 0.1, 0.5))
         values = [one.expected.value for one in chosen]
-        require(chosen[0] is not chosen[1] and all(one is not None and one.is_leaf for one in values))
+        require(
+            chosen[0] is not chosen[1] and all(one is not None and one.is_leaf for one in values)
+        )
         require(any(one.requires_grad for one in values))
         self.delete_optimizer(None)
         self.optimizer, self.reference = made.pop(), torch.optim.SGD(values, 0.1, 0.5)
