@@ -90,6 +90,13 @@ def test_a_failed_forward_changes_no_output_and_no_statistic(load):
     assert_close(declared, norm.eval()(x))
 
 
+def test_a_failed_forward_draws_no_random_numbers(load):
+    model, before = load(nn.Dropout(), is_training=True), torch.get_rng_state()
+    with pytest.raises(fo.ArgumentError, match="shape"):
+        model.forward(fo.ones(4), fo.zeros(3))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
 def test_forward_mistakes(load):
     model, x = load(mlp()), fo.ones(3, np.float64)
     for mistake, message in [
@@ -118,14 +125,14 @@ def test_files_that_are_not_models(tmp_path, references):
     (tmp_path / "half").write_bytes(whole[: len(whole) // 2])
     (tmp_path / "empty").touch()
     torch.save(mlp().state_dict(), tmp_path / "weights")
-    torch.export.save(torch.export.export(nn.ReLU(), (torch.ones(1),)), tmp_path / "a.pt2")
+    fo.checkpoint.save(tmp_path / "checkpoint", model=mlp())
     for name, message in [
         ("absent", "No such file"),
         (".", "not a regular file"),
         ("half", "truncated"),
         ("empty", "truncated"),
         ("weights", "state_dict"),
-        ("a.pt2", "torch.export"),
+        ("checkpoint", "torch_checkpoint_load"),
     ]:
         with pytest.raises(fo.FileError, match=message):
             fo.Model.load(tmp_path / name)
