@@ -22,7 +22,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 if(FTORCH_DEVELOP)
   # ./run gives C++ its warnings through CXXFLAGS, so that every build shares ccache's objects.
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,Fortran>:-Wall;-Wextra;-Werror>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Werror>"
+                      "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-Wall;-Wextra;-Werror>")
 endif()
 
 add_subdirectory(src)

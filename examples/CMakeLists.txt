@@ -1,5 +1,5 @@
 # Callers may hold themselves to Fortran 2008.
-add_compile_options(-std=f2008)
+add_compile_options("$<$<Fortran_COMPILER_ID:GNU>:-std=f2008>")
 
 # Each folder is one program.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.f90)

@@ -35,10 +35,8 @@ if(type STREQUAL "STATIC_LIBRARY")
   set_target_properties(ftorch PROPERTIES LINKER_LANGUAGE Fortran)
   target_link_libraries(ftorch PRIVATE stdc++)
 endif()
-# Whatever standard a parent project asks for.
-if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
-  target_compile_options(ftorch PRIVATE -std=f2018)
-endif()
+include(FTorchFortranFlags)
+ftorch_set_fortran_flags(ftorch)
 
 if(FTORCH_HAS_MPI)
   add_library(ftorch_mpi "${mpi_source}")
@@ -48,5 +46,5 @@ if(FTORCH_HAS_MPI)
   set_target_properties(ftorch_mpi PROPERTIES
     Fortran_MODULE_DIRECTORY "${PROJECT_BINARY_DIR}/modules" EXPORT_NAME mpi
     INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
-  target_compile_options(ftorch_mpi PRIVATE "$<$<Fortran_COMPILER_ID:GNU>:-std=f2018>")
+  ftorch_set_fortran_flags(ftorch_mpi)
 endif()

@@ -15,6 +15,8 @@
 #include "ftorch/checkpoint.h"
 #include "ftorch/core.h"
 #include "ftorch/derivatives.h"
+#include "ftorch/devices.h"
+#include "ftorch/distributed.h"
 #include "ftorch/ema.h"
 #include "ftorch/fortran.h"
 #include "ftorch/graph.h"

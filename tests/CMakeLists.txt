@@ -1,6 +1,6 @@
 # pytest runs all of these, and first writes the models and PyTorch values that they read.
 link_libraries(FTorch::ftorch)
-add_compile_options("$<$<COMPILE_LANGUAGE:Fortran>:-Wno-compare-reals>")
+add_compile_options("$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-Wno-compare-reals>")
 
 add_library(test_support STATIC programs/test_support.f90)
 target_include_directories(test_support INTERFACE "${CMAKE_CURRENT_BINARY_DIR}")
@@ -11,8 +11,11 @@ foreach(source IN LISTS programs)
   add_executable(${program} "${source}")
   target_link_libraries(${program} PRIVATE test_support)
 endforeach()
-target_compile_options(lifetime PRIVATE -Wno-aliasing)  # it tests `c = c`
-target_compile_options(threads PRIVATE -fopenmp -ffpe-trap=invalid,zero,overflow)
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(lifetime PRIVATE -Wno-aliasing)  # it tests `c = c`
+  target_compile_options(threads PRIVATE -ffpe-trap=invalid,zero,overflow)
+endif()
+target_compile_options(threads PRIVATE -fopenmp)
 target_link_options(threads PRIVATE -fopenmp)
 
 # Libraries through which pytest calls the Fortran interface.

@@ -22,5 +22,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD"
-      - run: apt-get update -qq && apt-get install -y -qq gfortran g++ flang-19
+      - run: apt-get update -qq && apt-get install -y -qq gfortran g++ flang-19 libomp-19-dev
       - run: ./run matrix

@@ -72,7 +72,10 @@ def main() -> None:
         state = compiled_epoch(state, all_x, all_y)
         state[-1].block_until_ready()
 
-    work = {"train": train, "infer": lambda: infer(weights, x).block_until_ready()}.get(task, epoch)
+    def predict() -> None:
+        infer(weights, x).block_until_ready()
+
+    work = {"train": train, "infer": predict}.get(task, epoch)
     work()  # compiles
     print(best_seconds(work))
 

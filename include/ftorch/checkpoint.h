@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ema.h"
+#include "samples.h"
 #include "scheduler.h"
 
 FTORCH_BEGIN_DECLARATIONS
@@ -14,6 +15,7 @@ typedef struct {
   ftorch_scheduler scheduler;
   ftorch_ema ema;
   ftorch_tree tree;
+  ftorch_sample_buffer buffer;
   int64_t step;
   /* The size of the caller's integer, 32 or 64, or 0 for no step. A load that is given
    * FTORCH_ABSENT sets 64 or 0, by whether the checkpoint has a step. */

@@ -17,7 +17,7 @@ Checkpoint checkpoint_of(const ftorch_checkpoint_parts* given) {
   FTORCH_REQUIRE(parts.step_bits % 32 == 0 || parts.step_bits == FTORCH_ABSENT,
                  "the step must be an integer of 32 or 64 bits");
   FTORCH_REQUIRE(parts.model || parts.module || parts.optim || parts.scheduler || parts.ema ||
-                     parts.tree || parts.step_bits,
+                     parts.tree || parts.buffer || parts.step_bits,
                  "no model, optimizer or other part is given");
   Checkpoint checkpoint;
   if (parts.model) checkpoint.model = state_cells(lookup<Model>(parts.model, "model"));
@@ -28,6 +28,7 @@ Checkpoint checkpoint_of(const ftorch_checkpoint_parts* given) {
     checkpoint.scheduler = &lookup<scheduler::Scheduler>(parts.scheduler, "scheduler");
   }
   if (parts.ema) checkpoint.ema = &lookup<Ema>(parts.ema, "moving average");
+  if (parts.buffer) checkpoint.buffer = &lookup<SampleBuffer>(parts.buffer, "sample buffer");
   return checkpoint;
 }
 
@@ -63,6 +64,7 @@ void load(c10::function_ref<Archive()> read, ftorch_checkpoint_parts* parts,
   };
   std::vector<const char*> own_prefixes;
   if (parts->tree) own_prefixes.push_back("tree.");
+  if (parts->buffer) own_prefixes.push_back("buffer.");
   load_checkpoint(optimizer, read, prepare, own_prefixes);
 }
 

@@ -143,6 +143,7 @@ Archive Checkpoint::save() const {
   }
   if (scheduler) scheduler->save(archive);
   if (ema) ema->save(archive);
+  if (buffer) buffer->save(archive);
   for (auto& [name, generator] : generators_of(*this)) {
     const std::lock_guard lock(generator.mutex());
     archive.put(name, generator.get_state());
@@ -165,6 +166,7 @@ Changes Checkpoint::prepare_load(const Archive& archive, bool restore_random) co
   }
   if (scheduler) scheduler->prepare_load(archive, changes);
   if (ema) ema->prepare_load(archive, changes);
+  if (buffer) buffer->prepare_load(archive, changes);
   if (restore_random) load_random_state(*this, archive, changes);
   return changes;
 }

@@ -6,6 +6,7 @@
 
 #include "archive/archive.hpp"
 #include "ema/ema.hpp"
+#include "samples/sample_buffer.hpp"
 #include "scheduler/scheduler.hpp"
 #include "tree/tree.hpp"
 
@@ -21,6 +22,7 @@ struct Checkpoint {
   optim::Optimizer* optimizer = nullptr;
   scheduler::Scheduler* scheduler = nullptr;
   Ema* ema = nullptr;
+  SampleBuffer* buffer = nullptr;
 
   // With the random state. The archive shares the parts' memory, so write it before they change.
   Archive save() const;

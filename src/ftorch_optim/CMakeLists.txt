@@ -55,6 +55,8 @@ endforeach()
 foreach(file IN ITEMS FTorchConfigVersion.cmake FTorchMpi.cmake)
   stage("${PROJECT_SOURCE_DIR}/cmake/${file}" "lib/cmake/FTorch/${file}")
 endforeach()
+stage("${PROJECT_SOURCE_DIR}/cmake/FTorchFortranFlags.cmake"
+      lib/cmake/FTorch/FTorchFortranFlags.cmake)
 configure_file(_build.py.in "${package}/_build.py" @ONLY)
 configure_file(../../cmake/WheelConfig.cmake.in "${package}/lib/cmake/FTorch/FTorchConfig.cmake"
                @ONLY)

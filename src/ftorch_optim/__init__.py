@@ -6,9 +6,11 @@ from . import (
     checkpoint,
     convert,
     derivatives,
+    devices,
     drop_in,
     loss,
     math,
+    mpi,
     operation,
 )
 from ._algorithms import *  # noqa: F403
@@ -58,6 +60,7 @@ __all__ = [
     "checkpoint",
     "convert",
     "derivatives",
+    "devices",
     "drop_in",
     "empty",
     "export",
@@ -69,6 +72,7 @@ __all__ = [
     "live_handles",
     "manual_seed",
     "math",
+    "mpi",
     "ones",
     "operation",
     "perceptron",

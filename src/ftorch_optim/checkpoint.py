@@ -14,6 +14,7 @@ from .ema import EMA
 from .errors import HandleError
 from .model import Model
 from .optim import Optimizer
+from .samples import SampleBuffer
 from .scheduler import Scheduler
 from .tensor import Tensor
 from .tree import Tree
@@ -26,6 +27,7 @@ class Parts(TypedDict, total=False):
     optim: Optimizer | None
     scheduler: Scheduler | None
     ema: EMA | None
+    buffer: SampleBuffer | None
     tree: object  # a Tree, or anything that one can be derived from
 
 
@@ -87,6 +89,7 @@ def _described(parts: Parts, step: int | None) -> Iterator[Any]:
         "optim": Optimizer,
         "scheduler": Scheduler,
         "ema": EMA,
+        "buffer": SampleBuffer,
     }
     handles = {name: kinds.get(name, Tree)._unwrap(part) for name, part in given.items()}
     for name, handle in handles.items():

@@ -59,7 +59,8 @@ def _archive(
     shapes = torch.export.ShapesCollection()
     arguments = tuple(x.detach().clone() for x in inputs)
     for x in arguments:
-        shapes[x] = {0: torch.export.Dim.DYNAMIC} if dynamic_batch and x.dim() else None
+        if dynamic_batch and x.dim():
+            shapes[x] = {0: torch.export.Dim.DYNAMIC}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*_flat_weights")  # of every recurrent module

@@ -10,6 +10,7 @@
 
 #include "core/simd.hpp"
 #include "optim/algorithm.hpp"
+#include "optim/device_gradients.hpp"
 #include "optim/host.hpp"
 #include "optim/replicas.hpp"
 
@@ -117,6 +118,8 @@ double scaled_norm(const Optimizer& optimizer, double norm_type) {
 
 double total_norm(const Optimizer& optimizer, double norm_type) {
   bool is_direct = norm_type == kEuclidean;
+  const double on_device = is_direct ? norm_on_device(optimizer) : NAN;
+  if (std::isnormal(on_device * on_device)) return on_device;
   double sum = 0;
   for_each_gradient(optimizer, [&](const at::Tensor& gradient) {
     is_direct = is_direct && is_dense_on_host(gradient);

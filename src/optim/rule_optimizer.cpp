@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "optim/device_gradients.hpp"
+#include "optim/device_step.hpp"
 #include "optim/gradients.hpp"
 #include "optim/host.hpp"
 #include "optim/replicas.hpp"
@@ -27,6 +29,7 @@ void RuleOptimizer::take_step(std::optional<double>) {
   const c10::AutoGradMode no_grad(false);
   if (!accepts_gradients()) return;
   std::vector<Computed> computed;
+  DeviceStep on_devices;
   host_updates_.clear();
   host_counts_.assign(group_count(), 0);
 
@@ -39,11 +42,13 @@ void RuleOptimizer::take_step(std::optional<double>) {
     if (algorithm.fused && is_plain(variable) && is_plain(gradient) &&
         gradient.dtype() == variable.dtype()) {
       queue_on_host(position);
-    } else {
+    } else if (!on_devices.add(algorithm, *entries_[position].parameter, states_[position])) {
       computed.push_back(compute_with_tensors(position));
     }
   }
+  on_devices.prepare();
 
+  on_devices.commit();
   run_on_host();
   for (auto& [position, value, tensors] : computed) {
     entries_[position].parameter->commit_store(std::move(value));
@@ -58,6 +63,7 @@ void RuleOptimizer::take_step(std::optional<double>) {
 bool RuleOptimizer::accepts_gradients() {
   stepped_.clear();
   bool skips = false;
+  const bool are_finite = std::isfinite(norm_on_device(*this));
   for (size_t position = 0; position < entries_.size(); ++position) {
     const at::Tensor& variable = entries_[position].parameter->variable();
     const at::Tensor& gradient = variable.grad();
@@ -66,7 +72,7 @@ bool RuleOptimizer::accepts_gradients() {
                    " has shape ", variable.sizes(), ", but its gradient has shape ",
                    gradient.sizes());
     stepped_.push_back(position);
-    if (is_finite(gradient)) continue;
+    if (are_finite || is_finite(gradient)) continue;
     FTORCH_REQUIRE(algorithm_of(entries_[position]).skip_nonfinite, "the gradient of ",
                    describe_parameter(position), " holds NaN or infinity",
                    replicas() ? replicas()->origin_of_nonfinite() : "", ", so no step was taken; ",

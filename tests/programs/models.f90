@@ -178,6 +178,9 @@ contains
     do i = 1, 50, 5
       call buffer%push(x(:, i:i + 4), y(:, i:i + 4))
     end do
+    call torch_checkpoint_save("buffer.out", buffer=buffer)
+    call torch_sample_buffer_create(buffer, 20)
+    call torch_checkpoint_load("buffer.out", buffer=buffer)
     call expect(all([buffer%size(), buffer%seen()] == [20, 50]), "20 of 50")
     call buffer%draw(inputs, targets, normalize=.true.)
     call put("drawn", [inputs, real(targets, real64)])

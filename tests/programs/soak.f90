@@ -13,6 +13,8 @@ program soak
   type(torch_model) :: net
   type(torch_optim) :: optimizer
   type(torch_graph) :: graph
+  type(torch_sample_buffer) :: buffer
+  type(torch_scheduler) :: schedule
   type(state) :: now
   logical :: replayed
   character(len=40) :: loop
@@ -29,8 +31,11 @@ program soak
   call torch_model_load(net, "mlp.pt", is_training=.true.)
   call torch_optim_Adam(optimizer, net)
   loop = chosen_case()
-  iterations = merge(1000000, 100000, loop == "expression")
+  iterations = merge(1000000, 100000, loop == "expression" .or. loop == "online")
   if (loop == "copies" .or. loop == "constructor") iterations = 20000
+  call torch_sample_buffer_create(buffer, 5000)
+  call torch_scheduler_CosineAnnealingWarmRestarts(schedule, optimizer, 1000)
+  if (loop == "online") call buffer%push(transpose(a_array), transpose(goal_array))
   handles = 0
   resident = resident_kilobytes()
 
@@ -48,6 +53,8 @@ program soak
       call graph%begin(replayed)
       if (.not. replayed) call train()
       call graph%end()
+    case ("online")
+      call step_online()
     case ("constructor")
       call torch_model_forward(net, [a*b], [goal])
     case ("copies")
@@ -70,6 +77,20 @@ contains
     call torch_tensor_backward(loss)
     call optimizer%step()
   end subroutine train
+
+  subroutine step_online()
+    real(real64) :: columns(3, 8)
+    call random_number(columns)
+    call buffer%push(columns, sin(columns(:2, :)))
+    call buffer%draw(a, goal, normalize=.true.)
+    call graph%begin(replayed)
+    if (.not. replayed) call train()
+    call graph%end()
+    call schedule%step()
+    if (mod(i, 1000) /= 0) return
+    call torch_checkpoint_save("soak.safetensors", net, optimizer, schedule, buffer=buffer)
+    call torch_checkpoint_load("soak.safetensors", net, optimizer, schedule, buffer=buffer)
+  end subroutine step_online
 
   type(torch_tensor) function f(x)
     type(torch_tensor), intent(in) :: x

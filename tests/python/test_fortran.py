@@ -20,7 +20,14 @@ def test_lifetime(case, references):
 
 
 # In `[a*b]` gfortran drops small records that fragment the heap. The tensors would take 190 MB.
-@pytest.mark.parametrize("loop", ["expression", "training", "graph", "copies", "constructor"])
+@pytest.mark.memory
+@pytest.mark.parametrize(
+    "loop",
+    [
+        *("expression", "training", "graph", "copies", "constructor"),
+        pytest.param("online", marks=pytest.mark.slow),
+    ],
+)
 def test_long_loops_stay_flat(loop, references):
     limit = 50_000 if loop == "constructor" else 2000
     handles, kilobytes = map(int, run(BUILD / "tests/soak", loop, cwd=references).stdout.split())

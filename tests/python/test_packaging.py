@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import ROOT, run
+from support import BUILD, ROOT, run
 
 pytestmark = pytest.mark.packaging
 CONSUMER = ROOT / "tests/consumer"
@@ -15,6 +15,9 @@ CONSUMER = ROOT / "tests/consumer"
 
 @pytest.fixture(autouse=True)
 def users_environment(monkeypatch):
+    launcher = f"{sys.executable};{ROOT}/tests/python/reuse_objects.py"
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", launcher)
+    monkeypatch.setenv("FTORCH_BUILD", str(BUILD))
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
 
@@ -40,8 +43,8 @@ def trains_by_hand(folder, *flags, sources=()):
 
 @pytest.fixture
 def project():
-    """A clone of the working tree, always at one path so that ccache serves every build."""
-    clone = ROOT / "build/packaging/source"
+    """A clone of the working tree."""
+    clone = ROOT / "build/packaging/the source"
     shutil.rmtree(clone.parent, ignore_errors=True)
     listed = run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout.splitlines()
     for name in filter(lambda name: (ROOT / name).exists(), listed):
@@ -55,7 +58,7 @@ def project():
 
 @pytest.mark.parametrize("shared", [True, False], ids=["shared", "static"])
 def test_cmake_install(shared, project, tmp_path, monkeypatch):
-    prefix, build = tmp_path / "prefix", project.with_name("build")
+    prefix, build = tmp_path / "first prefix", project.with_name("build")
     options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DCMAKE_INSTALL_PREFIX={prefix}"]
     if not shared:
         options += [
@@ -65,12 +68,15 @@ def test_cmake_install(shared, project, tmp_path, monkeypatch):
     cmake_build(project, build, *options)
     run("cmake", "--install", build)
     shutil.rmtree(build)
+    prefix = prefix.rename(tmp_path / "moved prefix")
 
     assert (prefix / "lib" / ("libftorch.so" if shared else "libftorch.a")).exists()
     assert trains_with_cmake(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib/pkgconfig"))
     flags = run("pkg-config", "--cflags", "--libs", "ftorch").stdout
     assert trains_by_hand(tmp_path, "-std=f2018", *shlex.split(flags))
+    run("make", "-f", CONSUMER / "Makefile", f"SOURCE={CONSUMER}", cwd=tmp_path)
+    assert trains(tmp_path / "train")
     if shared:
         monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
         assert trains_by_hand(tmp_path, f"-I{prefix}/include/ftorch", f"-L{prefix}/lib", "-lftorch")
@@ -78,7 +84,7 @@ def test_cmake_install(shared, project, tmp_path, monkeypatch):
 
 def test_fetch_content(project):
     options = f"-DFTORCH_SOURCE={project}", f"-DPython_EXECUTABLE={sys.executable}"
-    assert trains_with_cmake(project.parent, *options)
+    assert trains_with_cmake(project.parent, "-DCMAKE_BUILD_TYPE=Release", *options)
 
 
 @pytest.mark.parametrize("form", ["wheel", "git"])

@@ -9,6 +9,7 @@ from support import BUILD, ROOT, run
 
 import ftorch_optim as fo
 
+NEED_MPI_OR_OPENACC = "mpi_1", "mpi_2", "devices_2"
 PAGES = [ROOT / "README.md", *ROOT.glob("pages/*.md")]
 
 
@@ -50,7 +51,7 @@ def test_fortran_blocks_run(tmp_path):
                 (tmp_path / f"{name}.f90").write_text(block)
                 build_and_run(f"{name}.f90", tmp_path)
             else:
-                assert f'include "{name}.inc"' in included or page.stem in ("mpi", "devices")
+                assert f'include "{name}.inc"' in included or name in NEED_MPI_OR_OPENACC
                 (tmp_path / f"{name}.inc").write_text(block)
     fo.export(torch.nn.Linear(4, 1), torch.ones(2, 4), tmp_path / "closure.pt2")
     assert build_and_run(harness, tmp_path).endswith("all ran\n")

@@ -89,3 +89,22 @@ def test_mistakes_change_nothing():
     for one, row in zip((buffer, twin), labels, strict=True):
         one.draw(batch, row)
     assert_close(*labels)
+
+
+@pytest.mark.parametrize("policy", ["ring", "reservoir"])
+@pytest.mark.parametrize("count", [0, 5, 30])
+def test_a_restored_buffer_goes_on_alike(policy, count):
+    x = np.random.default_rng(0).random((60, 2))
+    buffer, restored = fo.SampleBuffer(9, policy), fo.SampleBuffer(9, policy)
+    buffer.push(x[:count], x[:count, 0])
+    if count:
+        buffer.draw(np.empty((3, 2)))
+    saved = fo.checkpoint.to_bytes(buffer=buffer)
+    with pytest.raises(fo.FileError, match=f"has a {policy} of 9 samples"):
+        fo.checkpoint.load(saved, buffer=fo.SampleBuffer(8, policy))
+    fo.checkpoint.load(saved, buffer=restored)
+    batches, targets = np.empty((2, 4, 2)), np.empty((2, 4))
+    for one, *drawn in zip((buffer, restored), batches, targets, strict=True):
+        one.push(x[count:], x[count:, 0])
+        one.draw(*drawn, normalize=True)
+    np.testing.assert_equal((batches[0], targets[0]), (batches[1], targets[1]))

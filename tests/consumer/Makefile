@@ -1,0 +1,4 @@
+SOURCE ?= .
+
+train: $(SOURCE)/train.f90
+	gfortran $< -o $@ $(shell pkg-config --cflags --libs ftorch)
