@@ -21,5 +21,5 @@ program fit_and_predict
                        patience=10, log_file="fit.csv")
   call torch_model_predict(net, x(:, 2001:), predicted)
   call torch_model_save(net, "surrogate.safetensors")
-  print "(a, f6.3)", "largest error on new samples:", maxval(abs(predicted - truth(2001:)))
+  print "(a, f6.3)", "mean error on new samples:", sum(abs(predicted - truth(2001:)))/200
 end program fit_and_predict

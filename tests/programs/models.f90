@@ -137,6 +137,7 @@ contains
     type(torch_model) :: net
     type(torch_optim) :: opt
     type(torch_history) :: history
+    type(torch_tensor) :: weight
     integer :: status
     call torch_manual_seed(5)
     call torch_model_perceptron(net, [3, 8, 2], dtype=torch_kFloat64)
@@ -146,6 +147,8 @@ contains
     call expect(status /= 0 .and. index(message, "no scale") > 0, message)
     call torch_model_fit(net, opt, matrix("x", 3, 50), matrix("y", 2, 50), epochs=3, &
                          objective=scaled_error, context=2.0_real64, history=history)
+    call torch_model_get_tensor(weight, net, "0.weight")
+    call expect(index(torch_optim_state_names(opt, weight), "exp_avg_sq") > 0, "Adam's state")
     call expect(size(history%validation_loss) == 0, "no validation")
     call put("history", history%loss)
   end subroutine fit_objective

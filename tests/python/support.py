@@ -14,6 +14,8 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0"
 
 
 def run(*command, check=True, **options):
+    if "ASAN_OPTIONS" in os.environ and Path(command[0]).is_relative_to(BUILD):
+        options.setdefault("env", os.environ | {"ASAN_OPTIONS": "detect_leaks=1"})
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert not (check and done.returncode), f"{command}\n{done.stdout}{done.stderr}"
     return done

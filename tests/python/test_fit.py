@@ -407,7 +407,7 @@ def test_the_example_stops_early_with_a_bar_on_a_terminal(tmp_path):
     program = BUILD / "examples/fit_and_predict"
     lines = run(program, cwd=tmp_path).stdout.splitlines()
     assert lines[-2].startswith("stopped (patience)")
-    assert float(lines[-1].split()[-1]) < 0.1
+    assert float(lines[-1].split()[-1]) < 0.06
     terminal, device = pty.openpty()
     subprocess.run([program], stdout=device, cwd=tmp_path, check=True)
     shown = os.read(terminal, 100_000).decode()

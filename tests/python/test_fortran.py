@@ -1,5 +1,6 @@
 """Runs the compiled tests and the examples."""
 
+import os
 import re
 import sys
 
@@ -16,6 +17,8 @@ def test_pfunit(references):
 
 @pytest.mark.parametrize("case", LIFETIME_CASES)
 def test_lifetime(case, references):
+    if case == "bound_components" and "flang" in os.environ.get("FC", ""):
+        pytest.skip("flang finalizes the left-hand side first; see ownership.md")
     assert run(BUILD / "tests/lifetime", case, cwd=references).returncode == 0
 
 
