@@ -2,7 +2,7 @@
 
 import argparse
 
-from toolchains import CONDA, NEWEST, ROOT, SANITIZED, SYSTEM, tool
+from toolchains import CONDA, NEWEST, ROOT, SANITIZED, SYSTEM
 
 PEERS = CONDA.build / "benchmarks/peers"
 IN_CONDA_ONLY = "not pfunit and not packaging and not slow"
@@ -37,7 +37,7 @@ def sanitize(arguments: list[str]) -> None:
     """test under AddressSanitizer, LeakSanitizer and UBSan"""
     SANITIZED.make("all")
     # Only the compiled programs are checked for leaks, since Python keeps much until it exits.
-    runtimes = " ".join(str(tool("..") / "lib" / name) for name in ("libasan.so", "libstdc++.so"))
+    runtimes = " ".join(f"{sys.prefix}/lib/{name}" for name in ("libasan.so", "libstdc++.so"))
     options = "detect_leaks=0:allocator_may_return_null=1"
     chosen = "-m", f"{IN_CONDA_ONLY} and not memory"
     SANITIZED.pytest(*chosen, *arguments, LD_PRELOAD=runtimes, ASAN_OPTIONS=options)

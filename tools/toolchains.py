@@ -90,6 +90,6 @@ SYSTEM = Toolchain("system", "torch==2.13.0")
 NEWEST = Toolchain("newest", "torch", {"FC": "flang-new-19"})
 SANITIZED = Toolchain(
     "sanitized",
-    variables={"CXXFLAGS": f"{SANITIZERS} -O1", "LDFLAGS": SANITIZERS},
-    cmake_options=("-DFTORCH_DEVELOP=ON", "-DCMAKE_BUILD_TYPE=None"),
+    variables={"CXXFLAGS": SANITIZERS, "LDFLAGS": SANITIZERS},
+    cmake_options=("-DFTORCH_DEVELOP=ON", "-DCMAKE_BUILD_TYPE=None", "-DFTORCH_MPI=OFF"),
 )

@@ -8,6 +8,7 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -56,7 +57,7 @@ def _archive(
     dynamic_batch: bool,
     extra: dict[str, str],
 ) -> bytes:
-    shapes = torch.export.ShapesCollection()
+    shapes: Any = torch.export.ShapesCollection()
     arguments = tuple(x.detach().clone() for x in inputs)
     for x in arguments:
         if dynamic_batch and x.dim():

@@ -25,12 +25,13 @@ CODES = sorted({getattr(lib, name) for name in dir(lib) if name.startswith("FTOR
 WORDS = ["0.weight", "0", "a", "learning_rate", "exp_avg", "relu", "ring", "input_mean", "cumprod"]
 WORDS += ["sum.dim_IntList", "epochs", "in_features", "out_features", "gamma", "T_max", "loss=l1"]
 # These take raw addresses, or change the whole process.
-LEFT_OUT = r"_aten$|_blob$|_bytes$|_fortran_|_set_(num_threads|plans_enabled|grad_enabled)|_mpi_|distribute|_stream|device_memory"
+LEFT_OUT = r"_aten$|_blob$|_bytes$|_fortran_|_mpi_|distribute|_stream|device_memory"
+LEFT_OUT += r"|_set_(num_threads|plans_enabled|grad_enabled)"
 # Functions that one language alone can use, and forms of a call that only one needs.
-FORTRAN_ONLY = (
-    r"fortran_.*|set_grad_enabled|tensor_unary|tree_add_(tree|model)|model_(forward_method|predict)"
-)
-PYTHON_ONLY = r"tensor_(from|to)_aten|tensor_binary|loss_compute|model_(call.*|predict_new|layers)|checkpoint_(read|write)"
+FORTRAN_ONLY = r"fortran_.*|set_grad_enabled|tensor_unary|tree_add_(tree|model)"
+FORTRAN_ONLY += r"|model_(forward_method|predict)|tensor_from_device_blob"
+PYTHON_ONLY = r"tensor_(from_aten|to_aten|binary)|loss_compute|checkpoint_(read|write)"
+PYTHON_ONLY += r"|model_(call.*|predict_new|layers)|tensor_from_device_memory|optim_average_tree"
 C_ONLY = r"optim_create(_for_model)?"
 MOST = 6  # the length of every array
 
