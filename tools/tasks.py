@@ -1,6 +1,7 @@
 """The tasks of ./run, which starts this inside the project's environment."""
 
 import argparse
+import sys
 
 from toolchains import CONDA, NEWEST, ROOT, SANITIZED, SYSTEM
 

@@ -1,6 +1,6 @@
 !> Gives each Fortran fragment of the manual the variables that it assumes, and runs it.
 !> test_pages.py writes the second block of fit.md to fit_2.inc, and so on.
-! allow(use-all, include-statement)
+! allow(use-all)
 module manual
   use, intrinsic :: iso_fortran_env, only: int8, int64, real64
   use ftorch
@@ -12,6 +12,10 @@ module manual
   type :: my_grid
     real(real64) :: dt = 0.1_real64
   end type my_grid
+
+  type :: settings
+    real(real64) :: drag = 1, mixing(3) = 1
+  end type settings
 
   real(real64), target :: inputs(2, 2), goals(2, 2)
   type(torch_tensor) :: x, y, prediction, loss
@@ -202,9 +206,6 @@ contains
   end subroutine rollout
 
   subroutine training()
-    type :: settings
-      real(real64) :: drag = 1, mixing(3) = 1
-    end type settings
     type(settings), target :: config
     type(torch_ema) :: ema
     type(torch_tensor) :: average, parameter

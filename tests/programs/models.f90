@@ -1,7 +1,8 @@
 !> Models, fit and sample buffers from Fortran. pytest writes the inputs and checks the .out files.
+! allow(use-all)
 module model_cases
   use, intrinsic :: iso_fortran_env, only: int64, real32, real64
-  use ftorch  ! allow(use-all)
+  use ftorch
   use ftorch_math, only: abs, mean
   use test_support, only: expect, matrix, reference
   implicit none
