@@ -20,6 +20,13 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   active ? active->intercept(op, *stack) : op.callBoxed(stack);
 }
 
+// Releases that have named tensors switch them off inside every backward node, which is no mode.
+template <class Key = c10::DispatchKey>
+c10::DispatchKeySet without_names(c10::DispatchKeySet keys) {
+  if constexpr (requires { Key::Named; }) return keys.remove(Key::Named);
+  return keys;
+}
+
 }  // namespace
 
 Interceptor::Interceptor() {
@@ -57,7 +64,8 @@ bool reads_elements_unseen(std::string_view name) {
 bool has_pytorch_modes() {
   const auto keys = c10::impl::tls_local_dispatch_key_set();
   return keys.included_ != c10::default_included_set ||
-         keys.excluded_ != c10::default_excluded_set || at::SavedTensorDefaultHooks::get_hooks();
+         without_names(keys.excluded_) != c10::default_excluded_set ||
+         at::SavedTensorDefaultHooks::get_hooks();
 }
 
 }  // namespace ftorch::graph

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import BUILD, ROOT, assert_close
 from test_tensor import views
+from training import driver
 
 import ftorch_optim as fo
 from ftorch_optim import derivatives, math, operation
@@ -54,6 +55,7 @@ def memory():
 
 def in_fortran(procedure, row, memory, *more):
     """The value, and what the procedure returned."""
+    driver()  # which gives both languages one core
     values, extents = np.zeros(100), np.zeros(3, np.int32)
     call = getattr(ctypes.CDLL(BUILD / "tests/libexpression_driver.so"), procedure)
     call.restype = ctypes.c_bool

@@ -50,7 +50,8 @@ def check(*arguments, **options):
 def optim_db(tmp_path_factory):
     path = tmp_path_factory.mktemp("optim_db") / "optim_db.pt"
     run(sys.executable, "-c", DUMP_OPTIM_DB, path)
-    return torch.load(path)
+    with torch.sparse.check_sparse_tensor_invariants():
+        return torch.load(path)
 
 
 def test_the_table_has_every_optimizer_and_schedule(optim_db):
@@ -124,6 +125,8 @@ def test_error_inputs_of_optim_db(name, optim_db):
 @pytest.mark.parametrize("optimizer", [("SGD", {"lr": 0.1, "momentum": 0.6}), ("NAdam", {})])
 @pytest.mark.parametrize("schedule", every(SCHEDULES), ids=str)
 def test_every_schedule(schedule, optimizer):
+    if schedule == ("SequentialLR", {"milestones": [0]}) and torch.__version__ < "2.13":
+        pytest.skip("torch 2.11 treats a milestone of 0 differently")
     check(*optimizer, np.float64, steps=40, schedule=schedule)
 
 
