@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from measure import Case, Speedup, best_seconds, print_table, program_timer
+from measure import Case, Speedup, Timer, best_seconds, print_table, program_timer
 
 import ftorch_optim as fo
 
@@ -61,7 +61,7 @@ def case(programs: Path, folder: Path, workload: Workload, data: str) -> Case:
     label = "-".join(map(str, workload.widths))
     file, sizes = folder / f"{label}.pt", (workload.batch, workload.widths[0], workload.widths[-1])
     torch.jit.script(workload.prepare()[0]).save(file)
-    timers = {
+    timers: dict[str, Timer] = {
         "Fortran graph": program_timer(programs / "fortran_gpu", file, *sizes, data),
         "Python graph": partial(time_mirror, workload, file, data, True),
         "Python": partial(time_mirror, workload, file, data, False),
