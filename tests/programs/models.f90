@@ -137,6 +137,7 @@ contains
     type(torch_model) :: net
     type(torch_optim) :: opt
     type(torch_history) :: history
+    type(torch_tensor) :: weight
     integer :: status
     call torch_manual_seed(5)
     call torch_model_perceptron(net, [3, 8, 2], dtype=torch_kFloat64)
@@ -146,6 +147,8 @@ contains
     call expect(status /= 0 .and. index(message, "no scale") > 0, message)
     call torch_model_fit(net, opt, matrix("x", 3, 50), matrix("y", 2, 50), epochs=3, &
                          objective=scaled_error, context=2.0_real64, history=history)
+    call torch_model_get_tensor(weight, net, "0.weight")
+    call expect(index(torch_optim_state_names(opt, weight), "exp_avg_sq") > 0, "Adam's state")
     call expect(size(history%validation_loss) == 0, "no validation")
     call put("history", history%loss)
   end subroutine fit_objective
@@ -178,6 +181,9 @@ contains
     do i = 1, 50, 5
       call buffer%push(x(:, i:i + 4), y(:, i:i + 4))
     end do
+    call torch_checkpoint_save("buffer.out", buffer=buffer)
+    call torch_sample_buffer_create(buffer, 20)
+    call torch_checkpoint_load("buffer.out", buffer=buffer)
     call expect(all([buffer%size(), buffer%seen()] == [20, 50]), "20 of 50")
     call buffer%draw(inputs, targets, normalize=.true.)
     call put("drawn", [inputs, real(targets, real64)])

@@ -1,5 +1,6 @@
 """Runs the compiled tests and the examples."""
 
+import os
 import re
 import sys
 
@@ -16,11 +17,20 @@ def test_pfunit(references):
 
 @pytest.mark.parametrize("case", LIFETIME_CASES)
 def test_lifetime(case, references):
+    if case == "bound_components" and "flang" in os.environ.get("FC", ""):
+        pytest.skip("flang finalizes the left-hand side first; see ownership.md")
     assert run(BUILD / "tests/lifetime", case, cwd=references).returncode == 0
 
 
 # In `[a*b]` gfortran drops small records that fragment the heap. The tensors would take 190 MB.
-@pytest.mark.parametrize("loop", ["expression", "training", "graph", "copies", "constructor"])
+@pytest.mark.memory
+@pytest.mark.parametrize(
+    "loop",
+    [
+        *("expression", "training", "graph", "copies", "constructor"),
+        pytest.param("online", marks=pytest.mark.slow),
+    ],
+)
 def test_long_loops_stay_flat(loop, references):
     limit = 50_000 if loop == "constructor" else 2000
     handles, kilobytes = map(int, run(BUILD / "tests/soak", loop, cwd=references).stdout.split())
