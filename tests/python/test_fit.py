@@ -347,7 +347,10 @@ def test_mistakes_and_failures_change_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_ctrl_c_keeps_the_training(tmp_path):
+def test_ctrl_c_keeps_the_training(tmp_path, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def objective(batch):
         signal.raise_signal(signal.SIGINT)
         return batch.outputs[0].sum()
