@@ -38,9 +38,8 @@ template <class Real, Primitive kPrimitive, unsigned kScalars>
 void run_primitive(const Instruction& instruction, const Block& block, int64_t count) {
   const auto operand = [&](int i) {
     const Real* start = block.at<const Real>(instruction.in[i < arity(kPrimitive) ? i : 0]);
-    return [start, first = *start, is_scalar = kScalars >> i & 1](int64_t element) {
-      return is_scalar ? first : start[element];
-    };
+    return [start, first = *start, is_scalar = i >= arity(kPrimitive) || kScalars >> i & 1](
+               int64_t element) { return is_scalar ? first : start[element]; };
   };
   const auto x = operand(0), y = operand(1), z = operand(2);
   Real* out = block.at<Real>(instruction.out);
