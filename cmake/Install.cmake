@@ -4,6 +4,9 @@ include(GNUInstallDirs)
 
 set(module_folder "${CMAKE_INSTALL_INCLUDEDIR}/ftorch")
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/FTorch")
+# pkg-config escapes spaces only in paths that start from the variable `prefix`.
+file(RELATIVE_PATH prefix_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+file(RELATIVE_PATH lib_from_prefix "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 
 install(TARGETS ftorch EXPORT FTorchTargets INCLUDES DESTINATION "${module_folder}")
 install(DIRECTORY "${PROJECT_BINARY_DIR}/modules/" DESTINATION "${module_folder}"
@@ -24,7 +27,6 @@ else()
   set(static_flags " -L\"${Libtorch_LIBRARY_DIR}\" -Wl,-rpath,\"${Libtorch_LIBRARY_DIR}\"")
   string(APPEND static_flags " -ltorch_cpu -lc10 -lstdc++ -ldl ${OpenMP_CXX_FLAGS}")
 endif()
-file(RELATIVE_PATH prefix_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
 configure_file(cmake/ftorch.pc.in ftorch.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/ftorch.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 configure_file(cmake/FTorchConfig.cmake.in package/FTorchConfig.cmake @ONLY)
