@@ -30,14 +30,14 @@ c10::DispatchKeySet without_names(c10::DispatchKeySet keys) {
 }  // namespace
 
 Interceptor::Interceptor() {
-  static const bool has_the_key = [] {
-    if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kKey)) return false;
-    // Never destroyed: the dispatcher may be gone by then.
+  // Never destroyed: the dispatcher may be gone by then.
+  static const torch::Library* const holder = []() -> torch::Library* {
+    if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kKey)) return nullptr;
     auto* library = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
     library->fallback(torch::CppFunction::makeFromBoxedFunction<&fallback>());
-    return true;
+    return library;
   }();
-  if (!has_the_key) throw Unplannable("another library holds the dispatch key for recording");
+  if (holder == nullptr) throw Unplannable("another library holds the dispatch key for recording");
 }
 
 Interceptor::Scope::Scope(Interceptor* interceptor)

@@ -19,6 +19,7 @@ void with_fields(const ftorch_operand operands[], int32_t count, Use use) {
   Loans::during([&](Loans& loans) {
     Operands in(required(operands, count, "operands"), 0, loans);
     std::vector<Operand> fields{in(0, "inputs")};
+    FTORCH_REQUIRE(fields[0].is_given(), "inputs must be given");
     if (in(1, "targets").is_given()) fields.push_back(in(1, "targets"));
     use(fields);
     return true;
