@@ -9,6 +9,7 @@ dependencies:
   - gxx=15
   - cmake
   - ninja
+  - make
   - ccache
   - pkg-config
   - fypp
