@@ -1,6 +1,7 @@
 // ABI: choosing devices and streams.
 #include "core/devices.hpp"
 
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <charconv>
@@ -44,6 +45,8 @@ int device_count(int32_t code) {
   FTORCH_REQUIRE(code == FTORCH_CUDA || code == FTORCH_XPU || code == FTORCH_MPS,
                  "unknown device type ", code);
   const auto type = static_cast<c10::DeviceType>(code);
+  // With no GPU, torch.export leaves a stand-in that claims to have several.
+  if (type == c10::kCUDA && !at::detail::getCUDAHooks().hasCUDA()) return 0;
   return c10::impl::hasDeviceGuardImpl(type) ? c10::impl::getDeviceGuardImpl(type)->deviceCount()
                                              : 0;
 }

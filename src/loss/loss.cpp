@@ -20,8 +20,6 @@
 namespace ftorch {
 namespace {
 
-constexpr int64_t kIgnoredClass = -100;  // as in PyTorch
-
 static_assert(int{FTORCH_REDUCE_NONE} == at::Reduction::None &&
               int{FTORCH_REDUCE_MEAN} == at::Reduction::Mean &&
               int{FTORCH_REDUCE_SUM} == at::Reduction::Sum);

@@ -9,6 +9,8 @@
 
 namespace ftorch {
 
+constexpr int64_t kIgnoredClass = -100;  // as in PyTorch
+
 // Each loss reads only its own. Undefined tensors are absent.
 struct LossOptions {
   int32_t reduction = FTORCH_REDUCE_MEAN;

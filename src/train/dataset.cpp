@@ -3,6 +3,7 @@
 #include <ATen/ExpandUtils.h>
 
 #include "core/checksum.hpp"
+#include "loss/loss.hpp"
 #include "samples/rows.hpp"
 
 namespace ftorch::train {

@@ -1,10 +1,21 @@
-!> Prints how much the live handles and the resident memory (kB) grow over a long loop.
+!> Prints how much the live handles, resident memory and allocated heap (kB) grow over a long loop.
 ! allow(use-all)
 program soak
+  use, intrinsic :: iso_c_binding, only: c_int
   use, intrinsic :: iso_fortran_env, only: real64
   use ftorch
   use test_support, only: chosen_case
   implicit none
+  type, bind(c) :: heap_counts
+    integer(c_int) :: before(7), allocated_bytes, after(2)
+  end type heap_counts
+  interface
+    type(heap_counts) function mallinfo() bind(c)
+      import :: heap_counts
+      implicit none
+    end function mallinfo
+  end interface
+  type(heap_counts) :: first_heap, last_heap
   type :: state
     type(torch_tensor) :: field
   end type state
@@ -36,6 +47,7 @@ program soak
   call torch_sample_buffer_create(buffer, 5000)
   call torch_scheduler_CosineAnnealingWarmRestarts(schedule, optimizer, 1000)
   if (loop == "online") call buffer%push(transpose(a_array), transpose(goal_array))
+  first_heap = mallinfo()
   handles = 0
   resident = resident_kilobytes()
 
@@ -43,6 +55,7 @@ program soak
     if (i == 0) then
       handles = torch_live_handles()
       resident = resident_kilobytes()
+      first_heap = mallinfo()
     end if
     select case (loop)
     case ("expression")
@@ -66,7 +79,9 @@ program soak
       error stop "unknown case"
     end select
   end do
-  print *, torch_live_handles() - handles, resident_kilobytes() - resident
+  last_heap = mallinfo()
+  print *, torch_live_handles() - handles, resident_kilobytes() - resident, &
+    (last_heap%allocated_bytes - first_heap%allocated_bytes)/1024
 
 contains
 

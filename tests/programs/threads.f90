@@ -2,7 +2,7 @@
 ! allow(use-all)
 program threads
   use, intrinsic :: ieee_exceptions, only: ieee_divide_by_zero, ieee_get_flag, &
-                                           ieee_get_halting_mode, ieee_set_halting_mode
+                                           ieee_get_halting_mode
   use, intrinsic :: iso_fortran_env, only: real64
   use ftorch
   use test_support, only: expect, matrix, reference
@@ -16,9 +16,6 @@ program threads
 
   ! The program's own workers exist first, with traps on, and libtorch reuses them.
   call torch_set_num_threads(2)
-  !$omp parallel num_threads(2)
-  call ieee_set_halting_mode(ieee_divide_by_zero, .true.)  ! flang has no flag for it
-  !$omp end parallel
   call check_traps()
   allocate (zeros(1000000), quotients(1000000), source=0.0_real64)
   call torch_tensor_from_array(zero, zeros, torch_kCPU)

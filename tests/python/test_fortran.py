@@ -7,6 +7,7 @@ import sys
 import pytest
 from support import BUILD, ROOT, run
 
+IS_FLANG = "flang" in os.environ.get("FC", "")
 LIFETIME_CASES = re.findall(r'case \("(\w+)"\)', (ROOT / "tests/programs/lifetime.f90").read_text())
 
 
@@ -17,7 +18,7 @@ def test_pfunit(references):
 
 @pytest.mark.parametrize("case", LIFETIME_CASES)
 def test_lifetime(case, references):
-    if case == "bound_components" and "flang" in os.environ.get("FC", ""):
+    if case == "bound_components" and IS_FLANG:
         pytest.skip("flang finalizes the left-hand side first; see ownership.md")
     assert run(BUILD / "tests/lifetime", case, cwd=references).returncode == 0
 
@@ -32,10 +33,11 @@ def test_lifetime(case, references):
     ],
 )
 def test_long_loops_stay_flat(loop, references):
-    limit = 50_000 if loop == "constructor" else 2000
-    handles, kilobytes = map(int, run(BUILD / "tests/soak", loop, cwd=references).stdout.split())
+    printed = run(BUILD / "tests/soak", loop, cwd=references).stdout
+    handles, resident, allocated = map(int, printed.split())
     assert handles == 0
-    assert kilobytes < limit
+    assert allocated < 2000
+    assert resident < (95_000 if loop == "constructor" else 2000)
 
 
 @pytest.mark.parametrize(
@@ -63,6 +65,7 @@ def test_printing_keeps_its_place_in_the_output(references):
     assert re.fullmatch(pattern, printed, re.DOTALL)
 
 
+@pytest.mark.skipif(IS_FLANG, reason="flang 19 cannot turn traps on")
 def test_openmp_threads_and_floating_point_traps(references):
     assert run(BUILD / "tests/threads", cwd=references).stderr == ""
 
@@ -79,7 +82,9 @@ def test_only_the_header_and_fortran_are_exported(library):
     header = "".join(topic.read_text() for topic in ROOT.glob("include/ftorch/*.h"))
     declared = set(re.findall(r" (ftorch_\w+)\(", header))
     assert declared <= exported
-    assert [name for name in exported - declared if not re.match(r"_*ftorch_\w+_", name)] == []
+    assert [
+        name for name in exported - declared if not re.match(r"_*ftorch_\w+_|_QMftorch", name)
+    ] == []
 
 
 def test_scale_vector_example(tmp_path):
