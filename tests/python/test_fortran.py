@@ -78,13 +78,13 @@ def test_c_client():
     "library", ["fortran/libftorch.so", "python/ftorch_optim/lib/libftorch_c.so"]
 )
 def test_only_the_header_and_fortran_are_exported(library):
+    if IS_FLANG and library.startswith("fortran"):
+        pytest.skip("flang links its runtime into the library")
     exported = set(run("nm", "-Dj", "--defined-only", BUILD / library).stdout.split())
     header = "".join(topic.read_text() for topic in ROOT.glob("include/ftorch/*.h"))
     declared = set(re.findall(r" (ftorch_\w+)\(", header))
     assert declared <= exported
-    assert [
-        name for name in exported - declared if not re.match(r"_*ftorch_\w+_|_QMftorch", name)
-    ] == []
+    assert [name for name in exported - declared if not re.match(r"_*ftorch_\w+_", name)] == []
 
 
 def test_scale_vector_example(tmp_path):
