@@ -13,8 +13,6 @@ at::Tensor for_model(const at::Tensor& samples, std::optional<at::ScalarType> ki
                      at::Device device);
 
 struct Dataset {
-  static constexpr int64_t kIgnoredClass = -100;
-
   // `has_classes` says that integer targets are class indices.
   Dataset(const Operand& inputs, const Operand& targets, const Operand& weights, bool samples_last,
           const Model& model, bool has_classes);

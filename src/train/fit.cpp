@@ -9,6 +9,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "loss/loss.hpp"
 #include "optim/lbfgs/lbfgs_optimizer.hpp"
 #include "samples/rows.hpp"
 #include "train/budget_schedule.hpp"
@@ -86,7 +87,7 @@ class Fit {
       const auto [size, mass] = team_.sum(data.size(), data.mass());
       FTORCH_REQUIRE(size > 0, "there are no ", samples);
       FTORCH_REQUIRE(mass > 0, "no sample of ", name, " counts: each has no weight, or the class ",
-                     Dataset::kIgnoredClass);
+                     kIgnoredClass);
       return size;
     };
     samples_ = count(training_, "samples", "inputs");
