@@ -77,7 +77,8 @@ class HostLoop {
     Real *first = state(kFirst, 0), *second = state(kSecond, 1), *third = state(kThird, 2);
 #pragma GCC ivdep
     for (int64_t i = 0; i < count; ++i) {
-      const Real g = preamble.sign * gradient[i] + preamble.decay * parameter[i];
+      const Real decayed = preamble.decay == 0 ? 0 : parameter[i];  // 0 times infinity is NaN
+      const Real g = preamble.sign * gradient[i] + preamble.decay * decayed;
       Real p = preamble.shrink * parameter[i];
       Real a = kFirst ? first[i] : 0;
       Real b = kSecond ? second[i] : 0;

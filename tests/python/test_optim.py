@@ -161,3 +161,12 @@ def test_a_failed_step_changes_nothing():
     ):
         optimizer.step()
     assert torch.equal(first, before)
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "RMSprop"])
+def test_an_infinite_parameter_stays_so_without_weight_decay(name):
+    ours, theirs = (torch.tensor([-torch.inf, 1], requires_grad=True) for _ in range(2))
+    ours.grad, theirs.grad = torch.ones(2), torch.ones(2)
+    getattr(fo, name)([fo.from_torch(ours)], 0.1).step()
+    getattr(torch.optim, name)([theirs], 0.1).step()
+    torch.testing.assert_close(ours, theirs)
