@@ -4,6 +4,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/GradMode.h>
 
+#include "exported/aliases.hpp"
 #include "exported/python_operators.hpp"
 #include "exported/schema.hpp"
 #include "graph/interceptor.hpp"
@@ -52,11 +53,17 @@ bool is_list_of_names(std::string_view form) {
 
 class Interpreter::Compiler {
  public:
-  Compiler(const Json& graph, at::Device device, Findings& findings, Interpreter& out)
+  Compiler(const Json& graph, at::Device device, Findings& findings, bool is_inner,
+           Interpreter& out)
       : device_(device), findings_(findings), out_(out) {
     for (const Json& input : items(graph.at("inputs"))) out.inputs_.push_back(define(input));
     for (const Json& node : items(graph.at("nodes"))) add(node);
+    slots_read_.clear();
     for (const Json& output : items(graph.at("outputs"))) out.outputs_.push_back(read(output));
+    for (const size_t slot : shared_with_inner_graphs_) aliases_.add_write(slot);
+    if (is_inner) {
+      for (const size_t slot : slots_read_) aliases_.add_write(slot);
+    }
     out.slot_count_ = last_use_.size();
     for (size_t slot = 0; slot < last_use_.size(); ++slot) {
       if (last_use_[slot] < out.nodes_.size()) out.nodes_[last_use_[slot]].freed.push_back(slot);
@@ -81,6 +88,7 @@ class Interpreter::Compiler {
       const auto found = slots_.find(text_of(*name));
       FTORCH_REQUIRE(found != slots_.end(), "its graph uses ", *name, ", which nothing gives");
       last_use_[found->second] = out_.nodes_.size();
+      slots_read_.push_back(found->second);
       return [slot = found->second](const Slots& slots) { return slots[slot]; };
     }
     const auto [form, value] = tagged(argument);
@@ -103,21 +111,30 @@ class Interpreter::Compiler {
     if (target == "torch.ops.aten._assert_tensor_metadata.default") return;
     const auto& inputs = items(description.at("inputs"));
     Node node;
+    slots_read_.clear();
+    const bool is_control_flow = target.starts_with("torch.ops.higher_order.");
+    std::optional<size_t> aliased;
     if (const PythonOperator* arithmetic = find_python_operator(target)) {
       node.run = *arithmetic;
       for (const Json& input : inputs) node.arguments.push_back(read(input.at("arg")));
-    } else if (target.starts_with("torch.ops.higher_order.")) {
+    } else if (is_control_flow) {
       add_control_flow(target, inputs, node);
     } else {
-      add_operator(target, inputs, node);
+      aliased = add_operator(target, inputs, node);
     }
     for (const Json& output : items(description.at("outputs"))) {
-      node.results.push_back(define(output));
+      for (const size_t slot : node.results.emplace_back(define(output)).slots) {
+        if (aliased) aliases_.add_alias(slot, *aliased);
+        if (is_control_flow) shared_with_inner_graphs_.push_back(slot);
+      }
     }
+    if (is_control_flow) std::ranges::copy(slots_read_, back_inserter(shared_with_inner_graphs_));
     out_.nodes_.push_back(std::move(node));
   }
 
-  void add_operator(const std::string& target, const Json::array_t& inputs, Node& node) {
+  // Gives the slot whose memory the results share, if any.
+  std::optional<size_t> add_operator(const std::string& target, const Json::array_t& inputs,
+                                     Node& node) {
     constexpr std::string_view kPrefix = "torch.ops.";
     std::optional<c10::OperatorHandle> op;
     const size_t first = target.find('.', kPrefix.size()), last = target.rfind('.');
@@ -132,7 +149,9 @@ class Interpreter::Compiler {
     std::map<std::string, const Json*> given;
     for (const Json& input : inputs) given[text_of(input.at("name"))] = &input.at("arg");
     note(*op, given);
+    std::optional<size_t> aliased;
     for (const c10::Argument& wanted : op->schema().arguments()) {
+      slots_read_.clear();
       const auto found = given.extract(wanted.name());
       FTORCH_REQUIRE(found || wanted.default_value(), target, " lacks its argument ",
                      wanted.name());
@@ -140,6 +159,11 @@ class Interpreter::Compiler {
                                : [value = *wanted.default_value()](const Slots&) { return value; };
       node.arguments.push_back(
           [value, wanted](const Slots& slots) { return as_type(value(slots), wanted); });
+      if (!wanted.alias_info()) continue;
+      for (const size_t slot : slots_read_) {
+        if (wanted.alias_info()->isWrite()) aliases_.add_write(slot);
+        aliased = aliased.value_or(slot);
+      }
     }
     FTORCH_REQUIRE(given.empty(), target, " has no argument ", given.begin()->first,
                    " in this libtorch");
@@ -148,6 +172,13 @@ class Interpreter::Compiler {
       if (is_copy && stack[0].isSameIdentity(stack[1])) return stack.resize(1);
       op.callBoxed(stack);
     };
+    if (target == "torch.ops.aten.view.default" && aliased) {
+      const auto reshape = c10::Dispatcher::singleton().findSchemaOrThrow("aten::reshape", "");
+      node.run = [view = *op, reshape, may_copy = aliases_.may_copy(*aliased)](Stack& stack) {
+        (*may_copy ? reshape : view).callBoxed(stack);
+      };
+    }
+    return aliased;
   }
 
   void note(const c10::OperatorHandle& op, const std::map<std::string, const Json*>& given) {
@@ -179,7 +210,8 @@ class Interpreter::Compiler {
     for (const Json& input : inputs) {
       const auto [form, value] = tagged(input.at("arg"));
       if (form == "as_graph") {
-        graphs.push_back(std::make_shared<Interpreter>(value.at("graph"), device_, findings_));
+        graphs.push_back(
+            std::make_shared<Interpreter>(value.at("graph"), device_, findings_, true));
       } else if (is_list_of_names(form)) {
         for (const Json& item : items(value)) node.arguments.push_back(read(item));
       } else {
@@ -200,11 +232,14 @@ class Interpreter::Compiler {
   Findings& findings_;
   Interpreter& out_;
   std::unordered_map<std::string, size_t> slots_;
-  std::vector<size_t> last_use_;  // of each slot, as a node's position
+  std::vector<size_t> last_use_;    // of each slot, as a node's position
+  std::vector<size_t> slots_read_;  // since it was last cleared
+  Aliases aliases_;
+  std::vector<size_t> shared_with_inner_graphs_;  // whose writes are not followed
 };
 
-Interpreter::Interpreter(const Json& graph, at::Device device, Findings& findings) {
-  Compiler(graph, device, findings, *this);
+Interpreter::Interpreter(const Json& graph, at::Device device, Findings& findings, bool is_inner) {
+  Compiler(graph, device, findings, is_inner, *this);
 }
 
 void Interpreter::store(Stack& values, const std::vector<Result>& results, Slots& slots) {

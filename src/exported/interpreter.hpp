@@ -18,7 +18,8 @@ struct Findings {
 class Interpreter {
  public:
   // Fails, by name, for an operator that it doesn't know.
-  Interpreter(const nlohmann::json& graph, at::Device device, Findings& findings);
+  Interpreter(const nlohmann::json& graph, at::Device device, Findings& findings,
+              bool is_inner = false);
 
   // Replaces the graph's inputs with its outputs.
   void run(torch::jit::Stack& stack) const;

@@ -149,6 +149,37 @@ def test_changing_the_kind_lasts_in_the_file(tmp_path):
     assert_close(torch.export.load(tmp_path / "b.pt2").module()(x.double()), expected)
 
 
+class Flattens(nn.Module):
+    def __init__(self, writes):
+        super().__init__()
+        self.writes = writes
+
+    def forward(self, x):
+        doubled = (2 * x).relu_()
+        flat = doubled.contiguous().view(-1)
+        if self.writes:
+            flat[0].add_(1)
+        return flat + doubled.sum()
+
+
+@pytest.mark.filterwarnings("ignore:.*_flat_weights")
+@pytest.mark.parametrize("name", ["flattens", *ARCHITECTURES])
+def test_inputs_may_lie_differently_from_the_example(name, plainly):
+    make, shape = ARCHITECTURES.get(name, (lambda: Flattens(writes=False), (4,)))
+    net, x = make().eval(), torch.randn(3, *shape)
+    model = fo.Model.load(plainly(net, x))
+    for _ in range(4):
+        assert_close(model(fo.from_array(np.asfortranarray(x))), net(x))
+
+
+def test_a_write_through_a_view_is_never_lost(plainly):
+    net, x = Flattens(writes=True), torch.randn(3, 4)
+    model = fo.Model.load(plainly(net, x))
+    assert_close(model(fo.from_torch(x)), net(x))
+    with pytest.raises(fo.FTorchError, match="view size is not compatible"):
+        model(fo.from_array(np.asfortranarray(x)))
+
+
 class Branches(nn.Module):
     def forward(self, x):
         with torch.no_grad():
