@@ -2,9 +2,12 @@
 
 import itertools
 import math
+import operator
 import os
 import sys
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
@@ -55,6 +58,27 @@ def test_elementwise_functions_and_their_gradients(kind, tmp_path):
                 ours[keep], theirs[keep], rtol=tolerance, atol=tolerance, equal_nan=True
             )
         assert model.path == "plan"
+
+
+OPERATORS = st.sampled_from([operator.add, operator.sub, operator.mul])
+
+
+@given(
+    st.lists(st.tuples(OPERATORS, st.integers(1, 6), st.integers(1, 6)), min_size=2, max_size=60),
+    st.sampled_from([1, 7, 1500]),
+    st.sampled_from(KINDS),
+)
+def test_chains_of_arithmetic_keep_their_bits(steps, size, kind):
+    def evaluate(*given):
+        values = list(given)
+        for apply, left, right in steps:
+            values.append(apply(values[-left], values[-right]))
+        return values[-1] - values[len(values) // 2]
+
+    inputs = [torch.rand(shape, dtype=kind) for shape in (size, (), size, size, (), size)]
+    recorded = fo.Graph()(partial(evaluate, *map(fo.from_torch, inputs)))
+    for _ in range(4):
+        np.testing.assert_array_equal(recorded().numpy(), evaluate(*inputs))
 
 
 def laid_out(rows, columns, layout, kind):

@@ -50,7 +50,7 @@ inline Expression apply(Primitive primitive, std::initializer_list<Expression> o
 
 // clang-format off
 using E = Expression;
-inline E operator-(E x) { return apply(Primitive::kNegate, {x}); }
+inline E operator-(E x) { return apply(Primitive::kMultiply, {x, -1}); }
 inline E operator+(E x, E y) { return apply(Primitive::kAdd, {x, y}); }
 inline E operator-(E x, E y) { return apply(Primitive::kSubtract, {x, y}); }
 inline E operator*(E x, E y) { return x.is(1) ? y : y.is(1) ? x : apply(Primitive::kMultiply, {x, y}); }

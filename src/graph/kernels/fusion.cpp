@@ -6,14 +6,16 @@
 #include <map>
 #include <span>
 
-#include "graph/kernels/loops.hpp"
+#include "graph/kernels/pairing.hpp"
 
 namespace ftorch::graph {
 namespace {
 
 // Bounds the registers, and the time that temporaries of small statements hold their memory.
 constexpr size_t kMostStatements = 48;
-constexpr int kMostRegisters = 12;
+constexpr int kMostHeld = 6;
+// As many are left for the terms of a statement, and pairing can double both.
+constexpr int kMostRegisters = 4 * kMostHeld;
 
 // Statements that fit one block run whole, one after another, so any can follow any.
 bool is_small(const Statement& statement) {
@@ -63,12 +65,12 @@ class Program {
                         std::ranges::all_of(statements, [&](const Statement& other) {
                           return other.kind == statement.kind;
                         });
-      // Half of the registers are left for the terms of a statement.
-      if (fits && std::ssize(held_) < kMostRegisters / 2 && claim(target.buffer)) {
+      if (fits && std::ssize(held_) < kMostHeld && claim(target.buffer)) {
         held_[target.buffer] = new_register();
       }
     }
     for (const Statement& statement : statements) add(statement);
+    pair_up(instructions_, claim);
     assign_registers();
   }
 
@@ -166,13 +168,13 @@ class Program {
 
   void emit(const Statement& statement, Primitive primitive, Operand out,
             std::span<const Value> operands, const void* function = nullptr) {
-    Instruction instruction{nullptr, statement.target.size(), out, {}, function};
-    unsigned scalars = 0;
+    Instruction instruction{nullptr,   statement.target.size(), out, {}, function,
+                            primitive, statement.kind};
     for (size_t i = 0; i < operands.size(); ++i) {
       instruction.in[i] = operands[i].operand;
-      scalars |= operands[i].is_scalar << i;
+      instruction.scalars |= operands[i].is_scalar << i;
     }
-    instruction.run = primitive_loop(primitive, statement.kind, scalars);
+    instruction.run = primitive_loop(primitive, statement.kind, instruction.scalars);
     instructions_.push_back(instruction);
   }
 

@@ -13,7 +13,6 @@ template <Primitive kPrimitive, class Real>
 Real evaluate(Real x, Real y, Real z) {
   using enum Primitive;
   if constexpr (kPrimitive == kCopy) return x;
-  if constexpr (kPrimitive == kNegate) return -x;
   if constexpr (kPrimitive == kAbs) return std::abs(x);
   if constexpr (kPrimitive == kSqrt) return std::sqrt(x);
   if constexpr (kPrimitive == kAdd) return x + y;
@@ -34,17 +33,32 @@ constexpr int arity(Primitive primitive) {
   return primitive < Primitive::kAdd ? 1 : primitive < Primitive::kSelect ? 2 : 3;
 }
 
-template <class Real, Primitive kPrimitive, unsigned kScalars>
-void run_primitive(const Instruction& instruction, const Block& block, int64_t count) {
+template <Primitive kPrimitive>
+struct Single {
+  static constexpr int kArity = arity(kPrimitive);
+  static auto of(auto x, auto y, auto z) { return evaluate<kPrimitive>(x, y, z); }
+};
+
+template <Primitive kInner, Primitive kOuter, bool kIsSwapped = false>
+struct Pair {
+  static constexpr int kArity = 3;
+  static auto of(auto x, auto y, auto z) {
+    const auto inner = evaluate<kInner>(x, y, z);
+    return kIsSwapped ? evaluate<kOuter>(z, inner, z) : evaluate<kOuter>(inner, z, z);
+  }
+};
+
+template <class Real, class Formula, unsigned kScalars>
+void run_formula(const Instruction& instruction, const Block& block, int64_t count) {
   const auto operand = [&](int i) {
-    const Real* start = block.at<const Real>(instruction.in[i < arity(kPrimitive) ? i : 0]);
-    return [start, first = *start, is_scalar = i >= arity(kPrimitive) || kScalars >> i & 1](
+    const Real* start = block.at<const Real>(instruction.in[i < Formula::kArity ? i : 0]);
+    return [start, first = *start, is_scalar = i >= Formula::kArity || kScalars >> i & 1](
                int64_t element) { return is_scalar ? first : start[element]; };
   };
   const auto x = operand(0), y = operand(1), z = operand(2);
   Real* out = block.at<Real>(instruction.out);
 #pragma GCC ivdep
-  for (int64_t i = 0; i < count; ++i) out[i] = evaluate<kPrimitive>(x(i), y(i), z(i));
+  for (int64_t i = 0; i < count; ++i) out[i] = Formula::of(x(i), y(i), z(i));
 }
 
 template <class Real>
@@ -75,15 +89,23 @@ void run_strided(const Instruction& instruction, const Block& block, int64_t cou
   });
 }
 
-template <class Real, Primitive kPrimitive = Primitive::kCopy>
-Instruction::Loop choose(Primitive primitive, unsigned scalars) {
-  if constexpr (kPrimitive < Primitive::kSelect) {
-    constexpr auto kNext = static_cast<Primitive>(static_cast<int>(kPrimitive) + 1);
-    if (primitive != kPrimitive) return choose<Real, kNext>(primitive, scalars);
-  }
+template <class Formula>
+Instruction::Loop loop_of(c10::ScalarType kind, unsigned scalars) {
   return [&]<unsigned... kScalars>(std::integer_sequence<unsigned, kScalars...>) {
-    return std::array{simd::widest<&run_primitive<Real, kPrimitive, kScalars>>()...}[scalars];
-  }(std::make_integer_sequence<unsigned, 1 << arity(kPrimitive)>());
+    return kind == c10::kFloat
+               ? std::array{simd::widest<&run_formula<float, Formula, kScalars>>()...}[scalars]
+               : std::array{simd::widest<&run_formula<double, Formula, kScalars>>()...}[scalars];
+  }(std::make_integer_sequence<unsigned, 1 << Formula::kArity>());
+}
+
+// Calls choose<primitive>(), for a primitive from kFirst to kLast.
+template <Primitive kFirst, Primitive kLast>
+Instruction::Loop with_constant(Primitive primitive, auto choose) {
+  if constexpr (kFirst < kLast) {
+    constexpr auto kNext = static_cast<Primitive>(static_cast<int>(kFirst) + 1);
+    if (primitive != kFirst) return with_constant<kNext, kLast>(primitive, choose);
+  }
+  return choose.template operator()<kFirst>();
 }
 
 template <class Real, bool kScatters>
@@ -101,7 +123,21 @@ Instruction::Loop choose_strided(c10::ScalarType stored) {
 Instruction::Loop primitive_loop(Primitive primitive, c10::ScalarType kind, unsigned scalars) {
   const bool single = kind == c10::kFloat;
   if (primitive == Primitive::kLibrary) return single ? &run_library<float> : &run_library<double>;
-  return single ? choose<float>(primitive, scalars) : choose<double>(primitive, scalars);
+  return with_constant<Primitive::kCopy, Primitive::kSelect>(
+      primitive,
+      [&]<Primitive kPrimitive>() { return loop_of<Single<kPrimitive>>(kind, scalars); });
+}
+
+Instruction::Loop pair_loop(Primitive inner, Primitive outer, bool is_swapped, c10::ScalarType kind,
+                            unsigned scalars) {
+  using enum Primitive;
+  return with_constant<kAdd, kMultiply>(inner, [&]<Primitive kInner>() {
+    // The others commute.
+    if (is_swapped && outer == kSubtract)
+      return loop_of<Pair<kInner, kSubtract, true>>(kind, scalars);
+    return with_constant<kAdd, kMultiply>(
+        outer, [&]<Primitive kOuter>() { return loop_of<Pair<kInner, kOuter>>(kind, scalars); });
+  });
 }
 
 Instruction::Loop gather_loop(c10::ScalarType kind, c10::ScalarType stored) {

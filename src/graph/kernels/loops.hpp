@@ -17,6 +17,8 @@ struct Operand {
   int buffer = kNumbers;
   int step = 0;  // bytes for each element before the block
   int64_t offset = 0;
+
+  bool operator==(const Operand&) const = default;
 };
 
 struct Block {
@@ -41,10 +43,20 @@ struct Instruction {
   std::array<Operand, 3> in;
   // A library function, or the StridedLoop<2> over the target and a strided view.
   const void* detail;
+  // What `run` was chosen by, if it is a primitive's loop.
+  Primitive primitive = Primitive::kCopy;
+  c10::ScalarType kind = c10::kFloat;
+  uint8_t scalars = 0;
 };
 
 // Bit i of `scalars` says that operand i is one value for all elements.
 Instruction::Loop primitive_loop(Primitive primitive, c10::ScalarType kind, unsigned scalars);
+constexpr bool can_pair(Primitive primitive) {
+  return primitive >= Primitive::kAdd && primitive <= Primitive::kMultiply;
+}
+// outer(inner(x, y), z), or with `is_swapped` outer(z, inner(x, y)).
+Instruction::Loop pair_loop(Primitive inner, Primitive outer, bool is_swapped, c10::ScalarType kind,
+                            unsigned scalars);
 // Between a strided view with elements of `stored`, and a block of `kind`.
 Instruction::Loop gather_loop(c10::ScalarType kind, c10::ScalarType stored);
 Instruction::Loop scatter_loop(c10::ScalarType kind, c10::ScalarType stored);

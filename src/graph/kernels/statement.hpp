@@ -17,7 +17,6 @@ enum class Primitive {
   kNumber,
   kLibrary,
   kCopy,
-  kNegate,
   kAbs,
   kSqrt,
   kAdd,
