@@ -15,11 +15,11 @@ namespace {
 using torch::autograd::AccumulateGrad;
 using torch::autograd::Node;
 
-// One of libtorch's derivative formulas, or a plan.
+// One of libtorch's derivative formulas, a plan, or direct arithmetic.
 bool is_plain_formula(const Node& node) {
   const std::string_view type = typeid(node).name();
   return type.starts_with("N5torch8autograd9generated") || type.starts_with("N6ftorch5graph") ||
-         typeid(node) == typeid(AccumulateGrad);
+         type.starts_with("N6ftorch6direct") || typeid(node) == typeid(AccumulateGrad);
 }
 
 // A gradient may come in the shape that its operand was broadcast to, or in another kind.

@@ -8,6 +8,7 @@
 #include "ftorch/operations.h"
 #include "graph/interceptor.hpp"
 #include "graph/plan_cache.hpp"
+#include "operations/direct_history.hpp"
 #include "operations/formulas.hpp"
 
 namespace ftorch {
@@ -22,10 +23,13 @@ bool is_ordinary(const at::Tensor& x) {
   return x.key_set() == kKeys && (x.dtype() == at::kFloat || x.dtype() == at::kDouble);
 }
 
-// Forward-mode derivatives also live in this record.
-bool may_have_history(const at::Tensor& x) {
-  if (x.unsafeGetTensorImpl()->autograd_meta() == nullptr) return false;
-  return (x.requires_grad() && c10::GradMode::is_enabled()) || x._fw_grad(0).defined();
+bool has_tangent(const at::Tensor& x) {
+  return x.unsafeGetTensorImpl()->autograd_meta() != nullptr && x._fw_grad(0).defined();
+}
+
+// Whether `x` is one value for every element of `other`.
+bool is_spread_over(const at::Tensor& x, const at::Tensor& other) {
+  return x.numel() == 1 && x.dim() <= other.dim();
 }
 
 template <class Real>
@@ -52,9 +56,9 @@ at::Tensor loop(const at::Tensor& mold, const at::Tensor& x, const at::Tensor& y
   const auto *a = static_cast<const Real*>(x.const_data_ptr()),
              *b = static_cast<const Real*>(y.const_data_ptr());
   const int64_t count = mold.numel();
-  if (x.dim() == 0) {
+  if (x.numel() == 1) {
     for (int64_t i = 0; i < count; ++i) out[i] = combine(*a, b[i]);
-  } else if (y.dim() == 0) {
+  } else if (y.numel() == 1) {
     for (int64_t i = 0; i < count; ++i) out[i] = combine(a[i], *b);
   } else {
     for (int64_t i = 0; i < count; ++i) out[i] = combine(a[i], b[i]);
@@ -68,12 +72,12 @@ at::Tensor directly(int32_t operation, at::Tensor& x, at::Tensor& y) {
   for (at::Tensor* operand : {&x, &y}) {
     if (is_number(*operand) && operand->dtype() != at::kBool) give_kind<Real>(*operand);
   }
-  const at::Tensor& mold = x.dim() == 0 ? y : x;
-  const bool are_alike =
-      x.dim() == 0 || y.dim() == 0 || (x.sizes() == y.sizes() && x.strides() == y.strides());
+  const at::Tensor& mold = is_spread_over(x, y) ? y : x;
+  const bool are_alike = is_spread_over(x, y) || is_spread_over(y, x) ||
+                         (x.sizes() == y.sizes() && x.strides() == y.strides());
   if (!are_alike || !is_ordinary(x) || !is_ordinary(y) || x.dtype() != y.dtype() ||
-      mold.numel() > kMostElements || !mold.is_non_overlapping_and_dense() || may_have_history(x) ||
-      may_have_history(y)) {
+      mold.numel() > kMostElements || !mold.is_non_overlapping_and_dense() || has_tangent(x) ||
+      has_tangent(y)) {
     return {};
   }
   switch (operation) {
@@ -96,7 +100,12 @@ at::Tensor basic_arithmetic(int32_t operation, at::Tensor x, at::Tensor y) {
   if (is_ordinary(tensor) && graph::plans_enabled && !graph::has_pytorch_modes()) {
     at::Tensor result = tensor.dtype() == at::kFloat ? directly<float>(operation, x, y)
                                                      : directly<double>(operation, x, y);
-    if (result.defined()) return result;
+    if (result.defined()) {
+      if (c10::GradMode::is_enabled() && (x.requires_grad() || y.requires_grad())) {
+        direct::set_history(result, operation, x, y);
+      }
+      return result;
+    }
   }
   switch (operation) {
     case FTORCH_BINARY_ADD:

@@ -6,7 +6,7 @@
 namespace ftorch {
 
 // `x + y`, `x - y`, `x*y` or `x/y`, by its row in the table. Either operand may be a wrapped
-// number. The bits are libtorch's, and so is the history.
+// number. The bits are libtorch's, and so are those of the derivatives.
 at::Tensor basic_arithmetic(int32_t operation, at::Tensor x, at::Tensor y);
 
 }  // namespace ftorch

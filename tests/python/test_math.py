@@ -177,6 +177,39 @@ def test_direct_arithmetic_has_the_bits_of_libtorch(data, dtype, apply):
     np.testing.assert_array_equal(got.numpy(), expected.numpy(), strict=True)
 
 
+@given(
+    st.data(),
+    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from([operator.add, operator.sub, operator.mul, operator.truediv]),
+)
+def test_direct_arithmetic_has_the_derivatives_of_pytorch(data, dtype, apply):
+    random = np.random.default_rng(data.draw(st.integers(0, 99)))
+    shapes = st.sampled_from([(), (1,), (1, 1), (3,), (2, 3)])
+    pair = [
+        torch.tensor(np.array(random.normal(size=data.draw(shapes)), dtype), requires_grad=wanted)
+        for wanted in data.draw(st.sampled_from([(True, True), (True, False), (False, True)]))
+    ]
+    leaves = [one for one in pair if one.requires_grad]
+
+    def derivatives(result):
+        first = torch.autograd.grad(result.sin().sum(), leaves, create_graph=True)
+        return result, *first, *torch.autograd.grad(sum(map(torch.sum, first)), leaves)
+
+    got = derivatives(apply(*map(fo.from_torch, pair)).to_torch())
+    for order, (ours, theirs) in enumerate(zip(got, derivatives(apply(*pair)), strict=True)):
+        exact = {"rtol": 0, "atol": 0} if order <= len(leaves) else {}
+        torch.testing.assert_close(ours, theirs, **exact)
+
+
+def test_direct_arithmetic_notices_a_saved_operand_that_changed():
+    w, saved = fo.ones(3, requires_grad=True), torch.ones(3)
+    product, total = w * fo.from_torch(saved), w + fo.from_torch(saved)
+    saved += 1
+    total.sum().backward()
+    with pytest.raises(fo.FTorchError, match=r"in.?place"):
+        product.sum().backward()
+
+
 def test_kinds():
     single, whole = fo.ones(2, np.float32), fo.from_array(np.array([2**31 - 1, -3], np.int32))
     for result, dtype in [
