@@ -35,11 +35,17 @@ bool are_finite(const Real* elements, int64_t count) {
   using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
   constexpr auto kExponent = std::bit_cast<Bits>(std::numeric_limits<Real>::infinity());
   constexpr auto kOne = std::bit_cast<Bits>(std::numeric_limits<Real>::min());
+  const auto carry = [&](int64_t i) {
+    return (std::bit_cast<Bits>(elements[i]) & kExponent) + kOne;
+  };
+  // One core reads several stretches of memory at once much faster than it reads one.
+  constexpr int kStretches = 4;
+  const int64_t length = count / (16 * kStretches) * 16;
   Bits carries = 0;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i) {
-    carries |= (std::bit_cast<Bits>(elements[i]) & kExponent) + kOne;
+  for (int64_t i = 0; i < length; ++i) {
+    for (int stretch = 0; stretch < kStretches; ++stretch) carries |= carry(stretch * length + i);
   }
+  for (int64_t i = kStretches * length; i < count; ++i) carries |= carry(i);
   return std::countl_one(carries) == 0;
 }
 
