@@ -14,6 +14,8 @@ ftorch_status ftorch_fortran_assign(void** target, void* source, bool source_exp
  * the defined assignment that follows reclaims it. Reclaiming gives NULL if none is held. */
 void ftorch_fortran_displace(void* handle, const void* variable, void* replacement);
 void* ftorch_fortran_reclaim(const void* variable, void* replacement);
+/* Releases the handles that this thread has displaced and not reclaimed. */
+void ftorch_fortran_release_displaced(void);
 /* Schedules the release of a temporary that the compiler may never finalize. */
 void ftorch_fortran_abandon(void* handle);
 /* A copy of `values` that lasts as long as the process. Equal lists share one copy. */

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -18,7 +19,10 @@ namespace {
 struct Displaced {
   void* handle = nullptr;
   void* replacement = nullptr;
+  std::thread::id thread = std::this_thread::get_id();
 };
+
+thread_local bool has_displaced = false;
 
 // Never destroyed, because Fortran may finalize variables after C++ has run its destructors.
 struct Tables {
@@ -86,6 +90,7 @@ void ftorch_fortran_displace(void* handle, const void* variable, void* replaceme
     const std::lock_guard lock(tables().mutex);
     unclaimed = std::exchange(tables().displaced[variable], {handle, replacement}).handle;
     handles::stop_counting(handle);
+    has_displaced = true;
   });
   handles::release(unclaimed);
 }
@@ -95,6 +100,21 @@ void* ftorch_fortran_reclaim(const void* variable, void* replacement) {
   const auto found = tables().displaced.find(variable);
   if (found == tables().displaced.end() || found->second.replacement != replacement) return nullptr;
   return tables().displaced.extract(found).mapped().handle;
+}
+
+void ftorch_fortran_release_displaced() {
+  if (!std::exchange(has_displaced, false)) return;
+  std::vector<void*> unclaimed;
+  {
+    const std::lock_guard lock(tables().mutex);
+    std::erase_if(tables().displaced, [&](const auto& entry) {
+      const bool is_ours = entry.second.thread == std::this_thread::get_id();
+      if (is_ours) unclaimed.push_back(entry.second.handle);
+      return is_ours;
+    });
+  }
+  // Outside the lock, since a release can run the finalizers of a user's context.
+  for (void* handle : unclaimed) handles::release(handle);
 }
 
 void ftorch_fortran_abandon(void* handle) {

@@ -18,8 +18,6 @@ def test_pfunit(references):
 
 @pytest.mark.parametrize("case", LIFETIME_CASES)
 def test_lifetime(case, references):
-    if case == "bound_components" and IS_FLANG:
-        pytest.skip("flang finalizes the left-hand side first; see ownership.md")
     assert run(BUILD / "tests/lifetime", case, cwd=references).returncode == 0
 
 
