@@ -8,8 +8,8 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/accumulate.h>
 
+#include "autograd/gradients.hpp"
 #include "core/guard.hpp"
-#include "derivatives/gradients.hpp"
 #include "operations/formulas.hpp"
 #include "tensor/describe.hpp"
 

@@ -2,8 +2,8 @@
 #include <ATen/ops/empty_like.h>
 #include <c10/core/GradMode.h>
 
+#include "autograd/gradients.hpp"
 #include "core/guard.hpp"
-#include "derivatives/gradients.hpp"
 #include "ftorch/derivatives.h"
 #include "model/model.hpp"
 #include "model/rerun.hpp"
@@ -22,14 +22,6 @@ HostArray array_of(const ftorch_operand* given, const char* name, ftorch_flag re
   for (int64_t dim = std::ssize(array.shape()); dim-- > 0;) order.push_back(dim);
   array.permute(order);
   return array;
-}
-
-// On the model's device, and if real in the kind of its weights.
-at::Tensor input_for(const Model& model, const HostArray& array) {
-  if (model.parameters().empty()) return array.read(at::kCPU);
-  const at::Tensor& weight = model.parameters()[0].cell->variable();
-  const at::Tensor input = array.read(weight.device());
-  return input.is_floating_point() ? input.to(weight.scalar_type()) : input;
 }
 
 at::Tensor only_result(Model& model, const at::Tensor& input, bool requires_grad) {
@@ -54,7 +46,7 @@ ftorch_status ftorch_model_forward_array(ftorch_model model, const ftorch_operan
   return guard(__func__, [&] {
     Model& network = lookup<Model>(model, "model");
     const HostArray y = array_of(output, "output", reverse_dims);
-    const at::Tensor x = input_for(network, array_of(input, "input", reverse_dims));
+    const at::Tensor x = network.adapt(array_of(input, "input", reverse_dims).read(at::kCPU));
     y.write(conform_to(y, only_result(network, x, false), "the result", "output"));
   });
 }
@@ -67,7 +59,7 @@ ftorch_status ftorch_model_adjoint_array(ftorch_model model, const ftorch_operan
     Model& network = lookup<Model>(model, "model");
     const HostArray y_bar = array_of(output_gradient, "output_gradient", reverse_dims);
     const HostArray x_bar = array_of(input_gradient, "input_gradient", reverse_dims);
-    const at::Tensor x = input_for(network, array_of(input, "input", reverse_dims));
+    const at::Tensor x = network.adapt(array_of(input, "input", reverse_dims).read(at::kCPU));
     require_can_have_gradient(x.scalar_type());
     Tensors variables{x.set_requires_grad(true)};
     for (const auto& parameter : network.parameters()) {

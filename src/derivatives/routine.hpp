@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "derivatives/gradients.hpp"
+#include "autograd/gradients.hpp"
 #include "ftorch/derivatives.h"
 
 namespace ftorch {

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ._abi import check, fetch, ffi, lib
+from ._abi import check, fetch, lib
 from ._convert import Device, from_device, to_array, to_device, to_dims, to_flag
+from ._options import optional
 from .tensor import Tensor
 
 __all__ = ["best_device", "device_count", "from_device_memory", "set_stream", "synchronize"]
@@ -20,7 +21,7 @@ def device_count(device_type: Device) -> int:
 
 def best_device(local_rank: int | None = None) -> str:
     """A GPU if there is one, and otherwise the CPU. The ranks of a node take its GPUs in turn."""
-    rank = ffi.NULL if local_rank is None else ffi.new("int32_t*", local_rank)
+    rank = optional("int32_t", local_rank)
     return from_device(fetch("ftorch_device", lib.ftorch_best_device, rank)).replace("cpu:0", "cpu")
 
 

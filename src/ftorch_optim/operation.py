@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ._abi import Handle, check, fetch, ffi, lib
 from ._operands import Operand, Operands
+from ._options import optional
 from ._routines import OwnedRoutine, to_routine
 from .tensor import Tensor
 
@@ -53,10 +54,6 @@ def _hand_over(tensor: Tensor) -> Any:
 def _handles(tensors: Tensor | Sequence[Tensor]) -> Any:
     listed = [tensors] if isinstance(tensors, Tensor) else tensors
     return ffi.new("ftorch_tensor[]", list(map(Tensor._unwrap, listed)))
-
-
-def _optional(c_type: str, value: float | None) -> Any:
-    return ffi.NULL if value is None else ffi.new(f"{c_type}*", value)
 
 
 class Operation(Handle):
@@ -112,7 +109,7 @@ class Operation(Handle):
     ) -> float:
         """Compare the adjoint with finite differences. Return the relative error, or raise."""
         operands, molds = Operands(inputs), _handles(outputs)
-        arguments = operands.items, len(inputs), molds, len(molds), _optional("double", tolerance)
+        arguments = operands.items, len(inputs), molds, len(molds), optional("double", tolerance)
         return float(fetch("double", lib.ftorch_operation_check, self._slot[0], *arguments))
 
 
@@ -125,7 +122,7 @@ def check_gradient(
         call.result = _hand_over(function())
 
     handles = _handles(parameters)
-    arguments = handles, len(handles), _optional("double", tolerance)
+    arguments = handles, len(handles), optional("double", tolerance)
     return float(fetch("double", lib.ftorch_check_gradient, to_routine(evaluate), *arguments))
 
 
@@ -148,5 +145,5 @@ def rollout(
             call.state[position] = _hand_over(tensor)
 
     handles = _handles(state)
-    length, count = _optional("int32_t", segment_length), ffi.new("int32_t*", steps)[0]
+    length, count = optional("int32_t", segment_length), ffi.new("int32_t*", steps)[0]
     check(lib.ftorch_rollout(handles, len(handles), to_routine(advance), count, length))

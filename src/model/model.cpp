@@ -57,6 +57,11 @@ std::vector<std::shared_ptr<Cell>> Model::call(std::span<const Cell* const> inpu
   return cells;
 }
 
+at::Tensor Model::adapt(const at::Tensor& data) const {
+  const at::ScalarType given = data.scalar_type();
+  return data.to(device_, data.is_floating_point() ? kind().value_or(given) : given);
+}
+
 Tensors Model::run(Tensors inputs, Loans& loans, const char* method) {
   if (method && std::string_view(method) != "forward") {
     refuse_replay("calls a method other than forward");
@@ -96,20 +101,18 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, const char* method,
                         c10::function_ref<void(Tensors&)> accept) {
   for (const Cell* input : inputs) signature = add_to_signature(signature, input->variable());
   // Shapes and kinds that worked last time will work again, so a steady loop copies nothing.
-  std::vector<std::pair<at::Tensor, at::Tensor>> buffers_and_copies;
+  SavedBuffers saved;
   std::optional<at::Generator> random_state;
   const auto generator = [&] { return at::globalContext().defaultGenerator(device_); };
   const bool is_untried = method || (is_training() && signature != last_good_signature_);
-  if (Rerun::current && is_training()) {
+  const auto keep_buffers = [&](SavedBuffers& into) {
     if (Recording* recording = Recording::current()) recording->add_constants(buffers());
-    for (const at::Tensor& buffer : buffers()) Rerun::current->keep(buffer);
-  }
+    for (const at::Tensor& buffer : buffers()) into.keep(buffer);
+  };
+  if (Rerun::current && is_training()) keep_buffers(Rerun::current->saved);
   if (is_untried) {
     random_state = generator().clone();
-    if (Recording* recording = Recording::current()) recording->add_constants(buffers());
-    for (const at::Tensor& buffer : buffers()) {
-      buffers_and_copies.emplace_back(buffer.variable_data(), buffer.detach().clone());
-    }
+    keep_buffers(saved);
   }
   try {
     Tensors results = Loans::during([&](Loans& loans) {
@@ -124,7 +127,7 @@ void Model::run_or_undo(std::span<const Cell* const> inputs, const char* method,
     });
     accept(results);
   } catch (...) {
-    for (const auto& [buffer, copy] : buffers_and_copies) buffer.copy_(copy);
+    saved.restore();
     if (random_state) generator().set_state(random_state->get_state());
     throw;
   }

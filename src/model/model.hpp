@@ -42,6 +42,8 @@ class Model : public Object {
   at::Device device() const { return device_; }
   // That of the first real parameter or buffer.
   std::optional<at::ScalarType> kind() const;
+  // On the model's device, and if real in its kind.
+  at::Tensor adapt(const at::Tensor& data) const;
   std::string summary() const;
 
   // Stores the results into `targets`, all or none. With no `method`, that is forward.

@@ -6,6 +6,22 @@
 
 namespace ftorch {
 
+// Copies of buffers, as they were when each was first kept.
+class SavedBuffers {
+ public:
+  void keep(const at::Tensor& buffer) {
+    if (copies_.contains(buffer.unsafeGetTensorImpl())) return;
+    copies_[buffer.unsafeGetTensorImpl()] = {buffer.variable_data(), buffer.detach().clone()};
+  }
+
+  void restore() const {
+    for (const auto& [key, kept] : copies_) kept.first.copy_(kept.second);
+  }
+
+ private:
+  std::unordered_map<const c10::TensorImpl*, std::pair<at::Tensor, at::Tensor>> copies_;
+};
+
 // Covers work that is done a second time, for its derivative. What the thread's models change
 // meanwhile, such as batch-norm statistics, is put back at the end.
 class Rerun {
@@ -17,17 +33,13 @@ class Rerun {
   Rerun& operator=(const Rerun&) = delete;
   ~Rerun() {
     current = outer_;
-    for (const auto& [key, saved] : saved_) saved.first.copy_(saved.second);
+    saved.restore();
   }
 
-  void keep(const at::Tensor& buffer) {
-    if (saved_.contains(buffer.unsafeGetTensorImpl())) return;
-    saved_[buffer.unsafeGetTensorImpl()] = {buffer.variable_data(), buffer.detach().clone()};
-  }
+  SavedBuffers saved;
 
  private:
   Rerun* outer_;
-  std::unordered_map<const c10::TensorImpl*, std::pair<at::Tensor, at::Tensor>> saved_;
 };
 
 }  // namespace ftorch

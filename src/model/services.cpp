@@ -38,6 +38,9 @@ Cell& Model::tensor(const std::string& name) {
 }
 
 std::optional<at::ScalarType> Model::kind() const {
+  for (const auto& [name, cell] : parameters_) {  // which is quick, and nearly always enough
+    if (cell->variable().is_floating_point()) return cell->variable().scalar_type();
+  }
   for (const auto& [name, value] : named_state()) {
     if (value.is_floating_point()) return value.scalar_type();
   }

@@ -25,17 +25,11 @@ Tensors read_inputs(const Operand& inputs, bool samples_last) {
   return read;
 }
 
-at::Tensor for_model(const at::Tensor& samples, std::optional<at::ScalarType> kind,
-                     at::Device device) {
-  const bool converts = kind && samples.is_floating_point();
-  return samples.to(device, converts ? *kind : samples.scalar_type()).contiguous();
-}
-
 Dataset::Dataset(const Operand& inputs, const Operand& targets, const Operand& weights,
                  bool samples_last, const Model& model, bool has_classes)
     : has_targets(targets.is_given()), has_weights(weights.is_given()) {
   const auto add = [&](const at::Tensor& samples, const Operand& given) {
-    fields.push_back(for_model(samples, model.kind(), model.device()));
+    fields.push_back(model.adapt(samples).contiguous());
     require_count(samples, given, fields[0], samples_last);
     require_finite_samples(fields.back(), given.name());
     return fields.back();

@@ -8,9 +8,6 @@ namespace ftorch::train {
 
 // Fails unless each has as many samples as the first.
 Tensors read_inputs(const Operand& inputs, bool samples_last);
-// Reals take the model's kind.
-at::Tensor for_model(const at::Tensor& samples, std::optional<at::ScalarType> kind,
-                     at::Device device);
 
 struct Dataset {
   // `has_classes` says that integer targets are class indices.

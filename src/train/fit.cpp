@@ -244,10 +244,10 @@ class Fit {
       history.best_epoch = history.epochs();
     }
     // L-BFGS ends on a trial point unless it has finished.
-    const bool is_best_trial =
-        lbfgs_ &&
-        std::ranges::none_of(history.loss, [&](double earlier) { return earlier <= loss; }) &&
-        std::isfinite(loss);
+    for (; losses_seen_ < history.loss.size(); ++losses_seen_) {  // several, after a resume
+      lowest_loss_ = std::fmin(lowest_loss_, history.loss[losses_seen_]);
+    }
+    const bool is_best_trial = lbfgs_ && loss < lowest_loss_ && std::isfinite(loss);
     if (settings_.restore_best ? is_best : is_best_trial) remember_best();
     history.loss.push_back(loss);
     history.learning_rate.push_back(rate);
@@ -336,6 +336,8 @@ class Fit {
   Checkpoint parts_;
   RunState state_;
   std::map<std::pair<Work, int64_t>, BatchRunner> runners_;  // full training batches come first
+  size_t losses_seen_ = 0;
+  double lowest_loss_ = INFINITY;
 };
 
 }  // namespace

@@ -11,7 +11,6 @@ namespace ftorch::train {
 Tensors predict(Model& model, const Tensors& inputs, int64_t batch_size) {
   FTORCH_REQUIRE(batch_size >= 1, "batch_size must be at least 1, not ", batch_size);
   const ModeScope evaluation(model, false);
-  const auto kind = model.kind();
   const int64_t count = inputs[0].size(0);
   Tensors results;
   int64_t done = 0;
@@ -21,7 +20,7 @@ Tensors predict(Model& model, const Tensors& inputs, int64_t batch_size) {
     std::vector<const Cell*> cells;
     for (const at::Tensor& input : inputs) {
       // A copy, since a model may change its input in place.
-      const at::Tensor part = for_model(input.narrow(0, done, size), kind, model.device());
+      const at::Tensor part = model.adapt(input.narrow(0, done, size)).contiguous();
       cells.push_back(
           owned.emplace_back(std::make_shared<Cell>(part.is_alias_of(input) ? part.clone() : part))
               .get());

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "derivatives/gradients.hpp"
+#include "autograd/gradients.hpp"
 #include "model/model.hpp"
 #include "tensor/describe.hpp"
 #include "tree/changes.hpp"

@@ -1,4 +1,4 @@
-#include "derivatives/gradients.hpp"
+#include "autograd/gradients.hpp"
 
 #include <ATen/Context.h>
 #include <ATen/Dispatch.h>
