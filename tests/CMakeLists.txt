@@ -29,6 +29,9 @@ endforeach()
 if(FTORCH_HAS_MPI)
   add_executable(mpi_ranks mpi/ranks.f90)
   target_link_libraries(mpi_ranks PRIVATE test_support FTorch::mpi)
+  add_executable(tour reach/tour.f90)
+  target_link_libraries(tour PRIVATE test_support FTorch::mpi)
+  target_link_options(tour PRIVATE "LINKER:-z,lazy")  # the test watches the loader
 endif()
 
 add_executable(c_client programs/c_client.c)

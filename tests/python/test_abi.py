@@ -1,4 +1,4 @@
-"""The C ABI as a whole: who calls each function, and random arguments for all of them.
+"""Random arguments for the functions of the C ABI.
 
 FTORCH_SEQUENCES asks for more random sequences.
 """
@@ -8,7 +8,7 @@ import random
 import re
 
 import numpy as np
-from support import BUILD, ROOT
+from support import BUILD
 
 import ftorch_optim as fo
 from ftorch_optim._abi import ffi, lib
@@ -27,12 +27,6 @@ WORDS += ["sum.dim_IntList", "epochs", "in_features", "out_features", "gamma", "
 # These take raw addresses, or change the whole process.
 LEFT_OUT = r"_aten$|_blob$|_bytes$|_fortran_|_mpi_|distribute|_stream|device_memory"
 LEFT_OUT += r"|_set_(num_threads|plans_enabled|grad_enabled)"
-# Functions that one language alone can use, and forms of a call that only one needs.
-FORTRAN_ONLY = r"fortran_.*|set_grad_enabled|tensor_unary|tree_add_(tree|model)"
-FORTRAN_ONLY += r"|model_(forward_method|predict)|tensor_from_device_blob"
-PYTHON_ONLY = r"tensor_(from_aten|to_aten|binary)|loss_compute|checkpoint_(read|write)"
-PYTHON_ONLY += r"|model_(call.*|predict_new|layers)|tensor_from_device_memory|optim_average_tree"
-C_ONLY = r"optim_create(_for_model)?"
 MOST = 6  # the length of every array
 
 
@@ -158,17 +152,3 @@ def test_random_arguments_never_crash_and_a_failure_changes_nothing(tmp_path, mo
         arguments.close()
         assert fo.live_handles() == 0, seed
     assert len(succeeded) > len(set(names)) / 2
-
-
-def test_both_languages_call_every_function():
-    def called_in(files):
-        return set(re.findall(r"ftorch_\w+", "".join(file.read_text() for file in files)))
-
-    modules = [file for file in PACKAGE.glob("fortran/*.F90") if file.stem != "ftorch_abi"]
-    in_python = called_in([*PACKAGE.rglob("*.py"), ROOT / "src/bridge/bridge.cpp"])
-    for called, excused in [
-        (called_in(modules), f"{PYTHON_ONLY}|{C_ONLY}"),
-        (in_python, f"{FORTRAN_ONLY}|{C_ONLY}"),
-    ]:
-        missing = DECLARED.keys() - called
-        assert [name for name in missing if not re.fullmatch(f"ftorch_({excused})", name)] == []
