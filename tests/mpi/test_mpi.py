@@ -16,7 +16,11 @@ from support import BUILD, ROOT, assert_close, run
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="there is no MPI")
 SCRIPT = Path(__file__).with_name("scenarios.py")
 CONSUMER = SCRIPT.with_name("consumer")
-SCENARIOS = re.findall(r"@scenario\ndef (\w+)", SCRIPT.read_text())
+SCENARIOS = [
+    name
+    for file in sorted(SCRIPT.parent.glob("scenarios*.py"))
+    for name in re.findall(r"@scenario\ndef (\w+)", file.read_text())
+]
 
 
 def launch(size, *command, **options):
