@@ -116,6 +116,9 @@ def cases(program: Path, folder: Path, width: int, samples: int) -> dict[str, Ca
             f"{label}, {width} x {samples}",
             {
                 "Fortran": program_timer(program, name, width, samples, folder),
+                "C": program_timer(
+                    program.with_name("cpp_features"), "c", 1, name, width, samples, folder
+                ),
                 "Python": partial(best_seconds, mirror[name]),
                 "PyTorch": partial(best_seconds, pytorch[name]),
             },

@@ -14,6 +14,7 @@ import ftorch_optim as fo
 from .network import LARGE, MEDIUM, SMALL, Workload
 
 SPEEDUPS = [Speedup(ours, "PyTorch") for ours in ("Fortran graph", "Python graph")]
+OVER_CAPTURED = Speedup("Fortran graph", "PyTorch graph")
 STEPS = 20  # between waits for the device
 
 
@@ -43,16 +44,28 @@ def time_mirror(workload: Workload, file: Path, data: str, records: bool) -> flo
     return time_steps(fo.Graph()(step) if records else step)
 
 
-def time_pytorch(workload: Workload, data: str) -> float:
-    net, x, y = workload.prepare()
-    optimizer = torch.optim.Adam(net.cuda().parameters(), fused=True)
-    if data != "host":
-        x, y = x.cuda(), y.cuda()
+def time_pytorch(workload: Workload, data: str, captures: bool) -> float:
+    net, *on_host = workload.prepare()
+    optimizer = torch.optim.Adam(net.cuda().parameters(), fused=True, capturable=captures)
+    x, y = (part.cuda() for part in on_host)
+
+    def train() -> None:
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(net(x), y).backward()
+        optimizer.step()
+
+    graph = torch.cuda.CUDAGraph()
+    if captures:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            time_steps(train)  # capturing needs a warm-up on a side stream
+        with torch.cuda.graph(graph):
+            train()
 
     def step() -> None:
-        optimizer.zero_grad()
-        torch.nn.functional.mse_loss(net(x.cuda()), y.cuda()).backward()
-        optimizer.step()
+        if data == "host":
+            x.copy_(on_host[0])
+            y.copy_(on_host[1])
+        graph.replay() if captures else train()
 
     return time_steps(step)
 
@@ -65,7 +78,8 @@ def case(programs: Path, folder: Path, workload: Workload, data: str) -> Case:
         "Fortran graph": program_timer(programs / "fortran_gpu", file, *sizes, data),
         "Python graph": partial(time_mirror, workload, file, data, True),
         "Python": partial(time_mirror, workload, file, data, False),
-        "PyTorch": partial(time_pytorch, workload, data),
+        "PyTorch": partial(time_pytorch, workload, data, False),
+        "PyTorch graph": partial(time_pytorch, workload, data, True),
     }
     targets = dict.fromkeys(SPEEDUPS, 3.0) if workload.widths != LARGE and data != "host" else {}
     return Case(f"{label}, batch {workload.batch}, {data} data", timers, targets)
@@ -80,4 +94,9 @@ def run(programs: Path, rounds: int) -> None:
     rows = (small, "device"), (medium, "device"), (large, "device"), (medium, "host")
     with tempfile.TemporaryDirectory() as folder:
         cases = [case(programs, Path(folder), *row) for row in rows]
-        print_table(f"Training step on {torch.cuda.get_device_name()}", cases, SPEEDUPS, rounds)
+        print_table(
+            f"Training step on {torch.cuda.get_device_name()}",
+            cases,
+            [*SPEEDUPS, OVER_CAPTURED],
+            rounds,
+        )
