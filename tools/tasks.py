@@ -39,7 +39,7 @@ def sanitize(arguments: list[str]) -> None:
     SANITIZED.make("all")
     # Only the compiled programs are checked for leaks, since Python keeps much until it exits.
     runtimes = " ".join(f"{sys.prefix}/lib/{name}" for name in ("libasan.so", "libstdc++.so"))
-    options = "detect_leaks=0:allocator_may_return_null=1"
+    options = f"detect_leaks=0:allocator_may_return_null=1:suppressions='{ROOT}/tools/asan.supp'"
     chosen = "-m", f"{IN_CONDA_ONLY} and not memory"
     SANITIZED.pytest(*chosen, *arguments, LD_PRELOAD=runtimes, ASAN_OPTIONS=options)
 

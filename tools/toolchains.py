@@ -91,5 +91,5 @@ NEWEST = Toolchain("newest", "torch", {"FC": "flang-new-19"})
 SANITIZED = Toolchain(
     "sanitized",
     variables={"CXXFLAGS": SANITIZERS, "LDFLAGS": SANITIZERS},
-    cmake_options=("-DFTORCH_DEVELOP=ON", "-DCMAKE_BUILD_TYPE=None", "-DFTORCH_MPI=OFF"),
+    cmake_options=("-DFTORCH_DEVELOP=ON", "-DCMAKE_BUILD_TYPE=None"),
 )

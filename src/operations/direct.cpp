@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "core/simd.hpp"
 #include "ftorch/operations.h"
 #include "graph/interceptor.hpp"
 #include "graph/plan_cache.hpp"
@@ -14,7 +15,7 @@
 namespace ftorch {
 namespace {
 
-constexpr int64_t kMostElements = 1024;
+constexpr int64_t kMostElements = 32768;  // beyond which libtorch uses its threads
 
 // Whether nothing but autograd has a say in what libtorch does with this tensor.
 bool is_ordinary(const at::Tensor& x) {
@@ -47,22 +48,26 @@ void give_kind(at::Tensor& number) {
   *static_cast<Real*>(number.mutable_data_ptr()) = value;
 }
 
+template <class Real, class Combine>
+void combine_all(Real* __restrict out, int64_t count, const at::Tensor* x, const at::Tensor* y) {
+  const auto *a = static_cast<const Real*>(x->const_data_ptr()),
+             *b = static_cast<const Real*>(y->const_data_ptr());
+  if (x->numel() == 1) {
+    for (int64_t i = 0; i < count; ++i) out[i] = Combine()(*a, b[i]);
+  } else if (y->numel() == 1) {
+    for (int64_t i = 0; i < count; ++i) out[i] = Combine()(a[i], *b);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = Combine()(a[i], b[i]);
+  }
+}
+
 // `mold` is dense, and each operand has its layout or one element.
 template <class Real, class Combine>
-at::Tensor loop(const at::Tensor& mold, const at::Tensor& x, const at::Tensor& y, Combine combine) {
+at::Tensor loop(const at::Tensor& mold, const at::Tensor& x, const at::Tensor& y, Combine) {
+  static const auto widest = simd::widest<&combine_all<Real, Combine>>();
   const at::Tensor result(
       at::detail::empty_strided_cpu(mold.sizes(), mold.strides(), mold.scalar_type()));
-  auto* __restrict out = static_cast<Real*>(result.mutable_data_ptr());
-  const auto *a = static_cast<const Real*>(x.const_data_ptr()),
-             *b = static_cast<const Real*>(y.const_data_ptr());
-  const int64_t count = mold.numel();
-  if (x.numel() == 1) {
-    for (int64_t i = 0; i < count; ++i) out[i] = combine(*a, b[i]);
-  } else if (y.numel() == 1) {
-    for (int64_t i = 0; i < count; ++i) out[i] = combine(a[i], *b);
-  } else {
-    for (int64_t i = 0; i < count; ++i) out[i] = combine(a[i], b[i]);
-  }
+  widest(static_cast<Real*>(result.mutable_data_ptr()), mold.numel(), &x, &y);
   return result;
 }
 

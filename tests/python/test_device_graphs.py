@@ -18,6 +18,7 @@ from ftorch_optim import derivatives, math
 
 pytestmark = on_each_device
 UNCAPTURED = r"solve\("
+MADE_ON_THE_HOST = r"(convert\(p|random_uniform\(\[)"
 
 
 def bound(device, random, *shape, **options):
@@ -76,6 +77,10 @@ def test_expressions_match_the_host(device, row, memory):
 
     graph, is_random = fo.Graph(), re.search("random|dropout", TABLE[row][0])
     recorded, plain = graph(evaluator(device)), evaluator(device if is_random else "cpu")
+    if device != "cpu" and re.search(MADE_ON_THE_HOST, TABLE[row][0]):
+        with pytest.raises(fo.FTorchError, match="same device"):  # as in PyTorch
+            recorded()
+        return
     for number in range(4):
         memory *= 0.99
         fo.manual_seed(number)

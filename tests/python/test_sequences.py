@@ -9,6 +9,7 @@ import random
 from dataclasses import dataclass, field
 
 import numpy as np
+import pytest
 import torch
 
 import ftorch_optim as fo
@@ -210,6 +211,7 @@ def is_close(array, value):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*gradient layout contract")  # of the model, on empty tensors
 def test_random_sequences_follow_the_rules():
     outcomes = set()
     for seed in range(SEQUENCES):
