@@ -16,6 +16,11 @@ NAVIGATION = {
     "Design": "ownership architecture speed",
 }
 LANGUAGES = {".f90": "fortran", ".py": "python", ".h": "c"}
+WIDE_TABLES = "table { display: block; overflow-x: auto; font-size: 0.85em; }\n"
+INTRODUCTION = """
+The Fortran modules. `use ftorch` gives all but two: `ftorch_math`, which extends the intrinsic
+functions to tensors, and `ftorch_mpi`. Start from the [list of modules](lists/modules.html).
+"""
 
 
 def run_tool(*command: str | Path) -> None:
@@ -44,14 +49,24 @@ def stage_pages(source: Path) -> None:
         (folder / "index.md").write_text(listing(folder.name, sorted(folder.iterdir())))
     links = "".join(f"- [{folder.name}]({folder.name}/index.md)\n" for folder in folders)
     (source / "examples/index.md").write_text(f"# Examples\n\n{links}")
+    (source / "tables.css").write_text(WIDE_TABLES)
     headers = [ROOT / "include/ftorch.h", *sorted(ROOT.glob("include/ftorch/*.h"))]
     (source / "c.md").write_text(listing("C reference", headers))
 
 
 def build_fortran_reference() -> None:
+    sources, style = WORK / "fortran", WORK / "ford.css"
+    shutil.rmtree(sources, ignore_errors=True)
+    sources.mkdir()
+    for file in PACKAGE.glob("fortran/*.F90"):
+        if "Not for users' programs" not in file.read_text():
+            shutil.copy(file, sources)
+    # FORD fetches Bootstrap from the network, which a cluster may not reach.
+    style.write_text('@import "../../css/bootstrap.min.css";\n.navbar-brand { color: white; }\n')
     settings = {
         "project": "ftorch-optim",
-        "src_dir": PACKAGE / "fortran",
+        "src_dir": sources,
+        "css": style,
         "output_dir": SITE / "fortran",
         "preprocess": "false",
         "docmark": "<",
@@ -59,7 +74,7 @@ def build_fortran_reference() -> None:
         "display": "public",
     }
     text = "".join(f"{name}: {value}\n" for name, value in settings.items())
-    (WORK / "ford.md").write_text(f"{text}\nThe Fortran modules. `use ftorch` gives them all.\n")
+    (WORK / "ford.md").write_text(text + INTRODUCTION)
     run_tool("ford", WORK / "ford.md")
 
 
@@ -78,6 +93,7 @@ def main() -> None:
         "site_dir": str(SITE),
         "use_directory_urls": False,
         "theme": {"name": "mkdocs", "highlightjs": False},
+        "extra_css": ["tables.css"],
         "nav": [{"Home": "README.md"}, *sections, {"Reference": reference}],
     }
     (WORK / "mkdocs.yml").write_text(json.dumps(settings))

@@ -82,7 +82,7 @@ def plot(fortran: Training, pytorch: Training, variance: float, path: Path) -> N
     axes.semilogy(steps[::40], pytorch.losses[::40], "o", markersize=3, label="PyTorch, repeated")
     axes.axhline(variance, color="gray", linestyle="--", label="best constant closure")
     axes.set(xlabel="step", ylabel="mean squared error", title="Lorenz-96 subgrid closure")
-    axes.legend()
+    axes.legend(loc="lower center", ncols=3)
     figure.savefig(path, dpi=130)
 
 

@@ -63,7 +63,7 @@ def main() -> None:
     rates.plot(fortran[:, 1:], label=["prey births", "predation", "predator births", "deaths"])
     rates.hlines(TRUE_RATES, 0, len(fortran), "gray", "dotted", label="true values")
     rates.set(xlabel="iteration", ylabel="rate")
-    rates.legend()
+    rates.legend(loc=(0.5, 0.47))
     figure.suptitle("Calibrating a predator-prey model")
     figure.savefig(arguments.plot, dpi=130)
 
