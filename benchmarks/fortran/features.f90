@@ -1,13 +1,29 @@
 !> Arguments: feature, width, samples, folder. suites/features.py describes the work.
+module rollout_step
+  use ftorch, only: operator(*), torch_call, torch_tensor
+  use ftorch_math, only: tanh
+  implicit none
+  private
+  public :: advance
+  type(torch_tensor), public :: goals
+contains
+  subroutine advance(io)
+    type(torch_call), intent(inout) :: io
+    io%state(1) = tanh(io%state(1)*goals)
+  end subroutine advance
+end module rollout_step
+
 ! allow(use-all)
 program time_features
-  use, intrinsic :: iso_fortran_env, only: real32, real64
+  use, intrinsic :: iso_fortran_env, only: int64, real32, real64
   use ftorch
+  use ftorch_math, only: sum
+  use rollout_step, only: advance, goals
   use timing, only: number, stopwatch, word
   implicit none
   real(real32), allocatable, target :: x(:, :), y(:, :), batch(:, :)
   character(len=:), allocatable :: feature, folder
-  type(torch_tensor) :: inputs, goals, prediction, loss, slope
+  type(torch_tensor) :: inputs, prediction, loss, slope, matrix
   type(torch_model) :: net, loaded
   type(torch_optim) :: optimizer
   type(torch_scheduler) :: schedule
@@ -34,6 +50,9 @@ program time_features
   call torch_sample_buffer_create(buffer, 10*number(3), "ring")
   call torch_checkpoint_save(folder//"/fortran", model=net, optim=optimizer)
   if (feature == "start") stop
+  call torch_model_get_tensor(matrix, net, net%parameter_name(1))
+  if (feature == "adafactor") call torch_optim_Adafactor(optimizer, net)
+  if (feature == "muon") call torch_optim_Muon(optimizer, [matrix])
 
   do while (watch%running())
     select case (feature)
@@ -52,6 +71,12 @@ program time_features
       call torch_tensor_grad(slope, prediction, inputs)
     case ("clip")
       call torch_optim_clip_grad_norm(optimizer, 1.0_real64)
+    case ("rollout")
+      call roll_out()
+    case ("lbfgs")
+      call minimize()
+    case ("adafactor", "muon")
+      call optimizer%step()
     case ("average")
       call ema%update()
     case ("schedule")
@@ -67,4 +92,28 @@ program time_features
       error stop "no such feature"
     end select
   end do
+
+contains
+
+  subroutine roll_out()
+    type(torch_tensor) :: state(1)
+    state(1) = inputs
+    call torch_rollout(state, advance, 36)
+    call torch_tensor_backward(sum(state(1)))
+  end subroutine roll_out
+
+  subroutine minimize()
+    type(torch_tensor) :: point, scaled(1)
+    call torch_tensor_ones(point, 2, int([number(3), number(2)], int64), torch_kFloat32, &
+                           torch_kCPU, requires_grad=.true.)
+    call torch_optim_LBFGS(optimizer, [point], max_iter=15, line_search_fn="strong_wolfe")
+    do while (.not. optimizer%finished())
+      call optimizer%zero_grad()
+      scaled(1) = point*goals
+      call torch_loss_l2_penalty(loss, scaled)
+      call torch_tensor_backward(loss)
+      call optimizer%step(loss=loss%item())
+    end do
+  end subroutine minimize
+
 end program time_features

@@ -13,9 +13,11 @@ import numpy as np
 import torch
 from measure import Case, Speedup, Timer, best_seconds, print_table, program_timer
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import ftorch_optim as fo
 from ftorch_optim.derivatives import grad
+from ftorch_optim.operation import rollout
 
 from .network import Workload
 
@@ -28,6 +30,10 @@ LABELS = {
     "cross_entropy": "Cross entropy and backward",
     "input_gradient": "Gradient of a model by its input",
     "clip": "Clip by norm",
+    "rollout": "Rollout of 36 steps and backward",
+    "lbfgs": "15 iterations of L-BFGS",
+    "adafactor": "Adafactor step",
+    "muon": "Muon step, one matrix",
     "average": "Moving average",
     "schedule": "Step a schedule",
     "samples": "Push samples, draw a quarter",
@@ -51,6 +57,22 @@ def mirror_work(folder: Path, x: torch.Tensor, y: torch.Tensor) -> Work:
         buffer.push(array)
         buffer.draw(batch, normalize=True)
 
+    def roll_out() -> None:
+        state = fo.Tensor().assign(inputs)
+        rollout(state, lambda _, u: fo.math.tanh(u * goals), 36)
+        state.sum().backward()
+
+    def minimize() -> None:
+        point = fo.ones(array.shape, requires_grad=True)
+
+        def evaluate() -> fo.Tensor:
+            point.zero_grad()
+            loss = fo.l2_penalty([point * goals])
+            loss.backward()
+            return loss
+
+        fo.LBFGS([point], max_iter=15, line_search_fn="strong_wolfe").minimize(evaluate)
+
     return {
         "load_model": lambda: fo.Model.load(folder / "model.pt2"),
         "predict": lambda: fo.predict(model, array),
@@ -58,6 +80,10 @@ def mirror_work(folder: Path, x: torch.Tensor, y: torch.Tensor) -> Work:
         "cross_entropy": lambda: fo.cross_entropy_loss(inputs, goals).backward(),
         "input_gradient": lambda: grad(model(inputs, requires_grad=True), inputs),
         "clip": lambda: optimizer.clip_grad_norm(1),
+        "rollout": roll_out,
+        "lbfgs": minimize,
+        "adafactor": fo.Adafactor(model).step,
+        "muon": fo.Muon(model.parameters()[:1]).step,
         "average": fo.EMA(model).update,
         "schedule": schedule.step,
         "samples": samples,
@@ -80,6 +106,28 @@ def pytorch_work(folder: Path, net: nn.Module, x: torch.Tensor, y: torch.Tensor)
         std, mean = torch.std_mean(x, 0)
         return (ring[torch.randint(len(ring), (len(x) // 4,))] - mean) / std
 
+    def segment(u: torch.Tensor) -> torch.Tensor:
+        for _ in range(6):
+            u = torch.tanh(u * y)
+        return u
+
+    def roll_out() -> None:
+        state = x
+        for _ in range(6):
+            state = checkpoint(segment, state, use_reentrant=False)
+        state.sum().backward()
+
+    def minimize() -> None:
+        point = torch.ones_like(y, requires_grad=True)
+
+        def evaluate() -> torch.Tensor:
+            point.grad = None
+            loss = (point * y).square().sum()
+            loss.backward()
+            return loss
+
+        torch.optim.LBFGS([point], max_iter=15, line_search_fn="strong_wolfe").step(evaluate)
+
     def save() -> None:
         with (folder / "pytorch").open("wb") as file:
             torch.save((net.state_dict(), optimizer.state_dict()), file)
@@ -98,6 +146,10 @@ def pytorch_work(folder: Path, net: nn.Module, x: torch.Tensor, y: torch.Tensor)
         "cross_entropy": lambda: nn.functional.cross_entropy(x, y).backward(),
         "input_gradient": lambda: torch.autograd.grad(net(x).sum(), x),
         "clip": lambda: nn.utils.clip_grad_norm_(net.parameters(), 1, foreach=True),
+        "rollout": roll_out,
+        "lbfgs": minimize,
+        "adafactor": torch.optim.Adafactor(net.parameters()).step,
+        "muon": torch.optim.Muon(list(net.parameters())[:1]).step,
         "average": lambda: torch._foreach_lerp_(averages, weights, 0.001),
         "schedule": schedule.step,
         "samples": samples,

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <numeric>
 
 #include "core/simd.hpp"
 #include "optim/algorithm.hpp"
 #include "optim/device_gradients.hpp"
 #include "optim/host.hpp"
+#include "optim/inner_product.hpp"
 #include "optim/replicas.hpp"
 
 namespace ftorch::optim {
@@ -49,17 +49,9 @@ bool are_finite(const Real* elements, int64_t count) {
   return std::countl_one(carries) == 0;
 }
 
-// Fixed lanes give the same sum in every instruction set.
 template <class Real>
 double sum_of_squares(const Real* elements, int64_t count) {
-  constexpr int kLanes = 16;
-  double sums[kLanes] = {};
-  for (; count >= kLanes; count -= kLanes, elements += kLanes) {
-#pragma omp simd
-    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += double{elements[lane]} * elements[lane];
-  }
-  for (int lane = 0; lane < count; ++lane) sums[lane] += double{elements[lane]} * elements[lane];
-  return std::accumulate(sums, sums + kLanes, 0.0);
+  return inner_product(elements, elements, count);
 }
 
 template <class Visit>

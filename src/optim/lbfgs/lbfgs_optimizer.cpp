@@ -72,7 +72,11 @@ void LbfgsOptimizer::take_step(std::optional<double> loss) {
   Minimizer::Point point{values(), {}, sign * *loss};
   // An evaluation that failed need not give gradients.
   point.gradient = std::isfinite(*loss) ? Vector(sign * gradients()) : Vector(point.x.size());
+  const bool is_bounded = std::ranges::any_of(entries_, [](const Entry& entry) {
+    return entry.bounds.lower().defined() || entry.bounds.upper().defined();
+  });
   const auto bound = [&](const at::Tensor& (Bounds::*side)() const, double none) {
+    if (!is_bounded) return Vector();
     return gather([&](const Entry& entry) { return (entry.bounds.*side)(); }, none);
   };
   const Vector lower = bound(&Bounds::lower, -INFINITY), upper = bound(&Bounds::upper, INFINITY);
@@ -81,7 +85,7 @@ void LbfgsOptimizer::take_step(std::optional<double> loss) {
     FTORCH_REQUIRE(std::isfinite(*loss), "LBFGS cannot begin where the loss is ", *loss);
     FTORCH_REQUIRE(is_finite(point.x) && is_finite(point.gradient),
                    "LBFGS cannot begin where a parameter or a gradient holds NaN or infinity");
-    FTORCH_REQUIRE((point.x >= lower && point.x <= upper).min(),
+    FTORCH_REQUIRE(lower.size() == 0 || (point.x >= lower && point.x <= upper).min(),
                    "LBFGS cannot begin where a parameter is outside its bounds");
   }
   set_values(minimizer_.tell({options, lower, upper, precision()}, std::move(point)));

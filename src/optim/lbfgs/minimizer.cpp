@@ -1,11 +1,9 @@
 #include "optim/lbfgs/minimizer.hpp"
 
-#include <ATen/ops/empty.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <numeric>
+#include <optional>
 #include <ranges>
 
 namespace ftorch::optim {
@@ -13,22 +11,26 @@ namespace {
 
 using SearchNumbers = std::array<double, sizeof(LineSearch) / sizeof(double)>;
 
-double dot(const Vector& a, const Vector& b) {
-  return std::transform_reduce(begin(a), end(a), begin(b), 0.0);
-}
-
-// 0 for an element that the gradient presses against a bound, and 1 for the others.
+// 0 for an element that the gradient presses against a bound, and 1 for the others. It is empty if
+// all are free.
 Vector free_elements(const Minimizer::Problem& problem, const Minimizer::Point& point) {
-  Vector is_free(point.x.size());
+  Vector is_free(problem.lower.size());
   for (size_t i = 0; i < is_free.size(); ++i) {
     is_free[i] = !(point.x[i] <= problem.lower[i] && point.gradient[i] >= 0) &&
                  !(point.x[i] >= problem.upper[i] && point.gradient[i] <= 0);
   }
+  if (std::ranges::count(is_free, 0) == 0) return {};
   return is_free;
 }
 
-double largest_free(const Vector& gradient, const Vector& is_free) {
-  return gradient.size() == 0 ? 0 : std::abs(gradient * is_free).max();
+Vector only_free(Vector vector, const Vector& is_free) {
+  if (is_free.size() > 0) vector *= is_free;
+  return vector;
+}
+
+double largest_free(const Vector& vector, const Vector& is_free) {
+  if (vector.size() == 0) return 0;
+  return is_free.size() == 0 ? std::abs(vector).max() : std::abs(vector * is_free).max();
 }
 
 double bound_ahead(const Minimizer::Problem& problem, size_t i, double direction) {
@@ -42,17 +44,6 @@ double room(const Minimizer::Problem& problem, const Vector& x, const Vector& di
 }
 
 }  // namespace
-
-Vector to_vector(const at::Tensor& tensor) {
-  const at::Tensor plain = tensor.to(at::kCPU).to(at::kDouble).contiguous();
-  return plain.numel() == 0 ? Vector() : Vector(plain.const_data_ptr<double>(), plain.numel());
-}
-
-at::Tensor to_tensor(const Vector& vector) {
-  const at::Tensor tensor = at::empty({static_cast<int64_t>(vector.size())}, at::kDouble);
-  std::copy(begin(vector), end(vector), tensor.mutable_data_ptr<double>());
-  return tensor;
-}
 
 std::unique_ptr<Hyperparameters> LbfgsOptions::clone() const {
   return std::make_unique<LbfgsOptions>(*this);
@@ -150,26 +141,27 @@ void Minimizer::begin_search(const Problem& problem) {
     return;
   }
   Vector step = newton_step(is_free);
+  const size_t bounded = problem.lower.size();
   // A closed box gives a first step its length, as in L-BFGS-B.
-  if (history_.empty() && std::isfinite((problem.upper - problem.lower).max()) &&
-      dot(gradient * is_free, gradient) > dot(step, step)) {
-    step = -gradient * is_free;
+  if (bounded > 0 && history_.empty() && std::isfinite((problem.upper - problem.lower).max())) {
+    const Vector steepest = only_free(-gradient, is_free);
+    if (dot(steepest, steepest) > dot(step, step)) step = steepest;
   }
   direction_ = step;
-  for (size_t i = 0; i < x.size(); ++i) {
+  for (size_t i = 0; i < bounded; ++i) {
     const double reach = room(problem, x, step, i);
     if (reach < 1) direction_[i] = bound_ahead(problem, i, step[i]) - x[i];
     if (reach <= 0) step[i] = 0;
   }
+  double slope = dot(gradient, direction_);
   // Projection can turn a step uphill. The step itself goes downhill, as far as the first bound.
-  if (!(dot(gradient, direction_) < 0)) direction_ = step;
-  const double slope = dot(gradient, direction_);
+  if (!(slope < 0)) slope = dot(gradient, direction_ = step);
   if (!(slope < 0 && std::isfinite(slope))) {
     search_ = LineSearch(loss, -INFINITY, 0, 0);
     return recover(problem);
   }
   double most_step = INFINITY;
-  for (size_t i = 0; i < x.size(); ++i) {
+  for (size_t i = 0; i < bounded; ++i) {
     most_step = std::min(most_step, room(problem, x, direction_, i));
   }
   search_ = LineSearch(loss, slope, problem.options.learning_rate, most_step);
@@ -182,18 +174,20 @@ Vector Minimizer::newton_step(const Vector& is_free) const {
     double curvature, weight;
   };
   std::vector<Used> used;
-  Vector step = -origin_.gradient * is_free;
+  Vector step = only_free(-origin_.gradient, is_free);
+  const auto move = [&](double factor, const Vector& term) {
+    add_scaled(step, factor, term);
+    step = only_free(std::move(step), is_free);
+  };
   double scale = 0;
   for (const Pair& pair : history_ | std::views::reverse) {
-    double ss = 0, sy = 0, yy = 0;
-    for (size_t i = 0; i < step.size(); ++i) {
-      const double s = is_free[i] * pair.s[i], y = is_free[i] * pair.y[i];
-      ss += s * s, sy += s * y, yy += y * y;
-    }
+    std::optional<Pair> reduced;
+    if (is_free.size() > 0) reduced = Pair{is_free * pair.s, is_free * pair.y};
+    const auto& [s, y, ss, sy, yy] = reduced ? *reduced : pair;
     if (!(sy > 1e-10 * std::sqrt(ss) * std::sqrt(yy))) continue;
     if (used.empty()) scale = sy / yy;
     used.push_back({pair, sy, dot(pair.s, step) / sy});
-    step -= used.back().weight * is_free * pair.y;
+    move(-used.back().weight, pair.y);
   }
   if (used.empty()) {
     // With no curvature to go by, the length is 1, or more where that would hardly change x.
@@ -202,14 +196,14 @@ Vector Minimizer::newton_step(const Vector& is_free) const {
   }
   step *= scale;
   for (const auto& [pair, curvature, weight] : used | std::views::reverse) {
-    step += (weight - dot(pair.y, step) / curvature) * is_free * pair.s;
+    move(weight - dot(pair.y, step) / curvature, pair.s);
   }
   return step;
 }
 
 Vector Minimizer::trial_point(const Problem& problem) const {
   Vector x = origin_.x + search_.step() * direction_;
-  for (size_t i = 0; i < x.size(); ++i) {
+  for (size_t i = 0; i < problem.lower.size(); ++i) {
     // Rounding must neither cross a bound nor stop just short of it.
     const bool arrives = search_.step() >= room(problem, origin_.x, direction_, i);
     x[i] = arrives ? bound_ahead(problem, i, direction_[i])

@@ -4,18 +4,13 @@
 #pragma once
 
 #include <deque>
-#include <valarray>
 
 #include "archive/archive.hpp"
 #include "optim/hyperparameters.hpp"
 #include "optim/lbfgs/line_search.hpp"
+#include "optim/lbfgs/vectors.hpp"
 
 namespace ftorch::optim {
-
-using Vector = std::valarray<double>;
-
-Vector to_vector(const at::Tensor& tensor);
-at::Tensor to_tensor(const Vector& vector);
 
 struct LbfgsOptions final : Hyperparameters {
   double max_iter = 100'000;
@@ -39,7 +34,7 @@ class Minimizer {
   };
   struct Problem {
     const LbfgsOptions& options;
-    const Vector& lower;
+    const Vector& lower;  // both are empty if nothing has a bound
     const Vector& upper;
     double precision;  // of the coarsest kind among the parameters
   };
@@ -61,6 +56,7 @@ class Minimizer {
   enum Finish { kRunning, kGradient, kChange, kMaxIter, kMaxEval, kLineSearch };
   struct Pair {
     Vector s, y;  // the changes in x and in the gradient
+    double ss = dot(s, s), sy = dot(s, y), yy = dot(y, y);
   };
 
   void continue_search(const Problem& problem, Point evaluated);
