@@ -1,7 +1,7 @@
 """Spell the arguments of the header's operations and losses in Fortran and in Python."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from header import Argument, Row
 
@@ -66,6 +66,21 @@ def specifics(row: Row) -> dict[str, list[Dummy]]:
         if dummies not in found:
             found.append(dummies)
     return {f"{row.key}_{number}": dummies for number, dummies in enumerate(found, 1)}
+
+
+def derivative_specifics(row: Row) -> dict[str, list[Dummy]]:
+    """By one tensor and, if the row allows it, by a list. common.fypp says why they are apart."""
+
+    def with_sort(sort: str, *names: str) -> list[Dummy]:
+        return [
+            dummy(replace(one, sort=sort) if one.name in names else one) for one in row.arguments
+        ]
+
+    found = {"by_one": with_sort("tensor", "input")}
+    if row.arguments[1].sort == "any":
+        follows_input = row.spelling in ("jvp", "hvp")
+        found["by_list"] = with_sort("list", "input", *["vector"] * follows_input)
+    return found
 
 
 def parameter(argument: Argument) -> str:

@@ -40,6 +40,8 @@ def sanitize(arguments: list[str]) -> None:
     # Only the compiled programs are checked for leaks, since Python keeps much until it exits.
     runtimes = " ".join(f"{sys.prefix}/lib/{name}" for name in ("libasan.so", "libstdc++.so"))
     options = f"detect_leaks=0:allocator_may_return_null=1:suppressions='{ROOT}/tools/asan.supp'"
+    # The same goes for use after return, whose table fills up over thousands of exceptions.
+    options += ":detect_stack_use_after_return=0"
     chosen = "-m", f"{IN_CONDA_ONLY} and not memory"
     SANITIZED.pytest(*chosen, *arguments, LD_PRELOAD=runtimes, ASAN_OPTIONS=options)
 

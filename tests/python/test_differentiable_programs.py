@@ -17,6 +17,7 @@ def test_in_fortran(case, references):
     assert run(BUILD / "tests/differentiable", case, cwd=references).returncode == 0
 
 
+@pytest.mark.memory
 def test_a_rollout_needs_memory_for_the_square_root_of_its_length():
     base, whole, long = (
         peak_megabytes(BUILD / "tests/differentiable", steps_and_length)
@@ -28,7 +29,7 @@ def test_a_rollout_needs_memory_for_the_square_root_of_its_length():
 
 
 @pytest.mark.parametrize(("example", "most_error"), EXAMPLES.items())
-def test_examples_match_pytorch_and_keep_their_memory_flat(example, most_error, tmp_path):
+def test_examples_match_pytorch(example, most_error, tmp_path):
     program, plot = BUILD / "examples" / example, tmp_path / "plot.png"
     printed = run(sys.executable, ROOT / f"examples/{example}/{example}.py", program, plot).stdout
     path, difference, error = (line.split(": ")[1] for line in printed.splitlines())
@@ -36,6 +37,12 @@ def test_examples_match_pytorch_and_keep_their_memory_flat(example, most_error, 
     assert float(difference) < 1e-10
     assert float(error) < most_error
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_examples_keep_their_memory_flat(example, tmp_path):
+    program = BUILD / "examples" / example
     # The benchmark goes on to 100,000 iterations.
     short, long = (peak_megabytes(program, count, cwd=tmp_path) for count in ("600", "8000"))
     assert long - short < 1
