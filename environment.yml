@@ -3,8 +3,7 @@ name: ftorch-optim
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
-  - pytorch >=2.13 cpu*
+  - python=3.15
   - gfortran=15  # conda-forge's pFUnit is built for this release
   - gxx=15
   - cmake
@@ -12,25 +11,26 @@ dependencies:
   - make
   - ccache
   - pkg-config
-  - fypp
-  - cffi
-  - pybind11
-  - nlohmann_json
-  - numpy
-  - matplotlib-base
-  - scikit-build-core
   - pfunit
   - mpich
-  - mpi4py
-  - pytest
-  - hypothesis
-  - scipy
-  - safetensors
-  - ruff=0.16
-  - mypy=1.20
-  - clang-format=22
   - pip
-  - pip:
+  - pip:  # conda-forge has no torch for this Python
+      - torch==2.16.*
+      - cffi
+      - fypp
+      - matplotlib
+      - mpi4py
+      - nlohmann-json
+      - numpy
+      - pybind11
+      - scikit-build-core
       - expecttest
+      - hypothesis
+      - pytest
+      - safetensors
+      - scipy
+      - clang-format==23.1.*
       - fortitude-lint==0.10.*
+      - mypy==2.5.*
+      - ruff==0.17.*
       - types-cffi

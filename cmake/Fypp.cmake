@@ -1,6 +1,6 @@
 # ftorch_expand(<output> <template> [fypp options]) expands a template that may read ftorch.h.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.15 REQUIRED COMPONENTS Interpreter)
 execute_process(COMMAND "${Python_EXECUTABLE}" -c "import fypp"
                 RESULT_VARIABLE _fypp_missing ERROR_QUIET)
 if(_fypp_missing)

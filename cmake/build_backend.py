@@ -26,4 +26,4 @@ __all__ = [
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
     requirements = build.get_requires_for_build_wheel(config_settings)
-    return requirements if locate_torch() else [*requirements, "torch>=2.11"]
+    return requirements if locate_torch() else [*requirements, "torch>=2.15"]

@@ -29,6 +29,20 @@ target_include_directories(ftorch PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/modules")
 
+# PyPI's torch 2.16 has an old libgfortran beside libtorch. The compiler's must be found first.
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU" AND EXISTS "${Libtorch_LIBRARY_DIR}/libgfortran.so.5")
+  execute_process(COMMAND "${CMAKE_Fortran_COMPILER}" -print-file-name=libgfortran.so
+                  OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  file(REAL_PATH "${runtime}" runtime)
+  cmake_path(GET runtime PARENT_PATH runtime_folder)
+  set_target_properties(ftorch PROPERTIES BUILD_RPATH "${runtime_folder};${FTORCH_TORCH_RPATH}"
+                                          INSTALL_RPATH "${runtime_folder};${FTORCH_TORCH_RPATH}")
+  if(NOT BUILD_SHARED_LIBS)
+    target_link_options(ftorch INTERFACE "LINKER:-rpath,${runtime_folder}")
+    set(FTORCH_RUNTIME_FLAGS " -Wl,-rpath,\"${runtime_folder}\"" PARENT_SCOPE)
+  endif()
+endif()
+
 # Lets a project that has not enabled C++ link a static libftorch with its Fortran compiler.
 get_target_property(type ftorch TYPE)
 if(type STREQUAL "STATIC_LIBRARY")

@@ -30,6 +30,12 @@ target_compile_options(ftorch_core PRIVATE -fno-math-errno -fno-trapping-math -f
 # A project that adds this one as a subdirectory often sets no build type.
 target_compile_options(ftorch_core PRIVATE "$<$<CONFIG:>:-O3;-DNDEBUG>")
 
+# conda's linker looks for an absolute run path inside its own sysroot, and so would not find pip's
+# torch when it links a program. The second entry is the same folder, in a form that it follows.
+string(REPEAT "/.." 32 to_root)
+set(FTORCH_TORCH_RPATH "${Libtorch_LIBRARY_DIR}" "$ORIGIN${to_root}${Libtorch_LIBRARY_DIR}")
+set(FTORCH_TORCH_RPATH "${FTORCH_TORCH_RPATH}" PARENT_SCOPE)
+
 # ftorch_add_core(<library>) puts the core into a library.
 set(FTORCH_CORE_LIBRARIES ${Libtorch_LIBRARIES} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS})
 set(FTORCH_CORE_LIBRARIES ${FTORCH_CORE_LIBRARIES} PARENT_SCOPE)
@@ -38,6 +44,7 @@ function(ftorch_add_core library)
   target_link_libraries(${library} PRIVATE ${FTORCH_CORE_LIBRARIES})
   target_link_options(${library} PRIVATE
                       "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
-  set_target_properties(${library} PROPERTIES INSTALL_RPATH "${Libtorch_LIBRARY_DIR}"
+  set_target_properties(${library} PROPERTIES
+                        BUILD_RPATH "${FTORCH_TORCH_RPATH}" INSTALL_RPATH "${FTORCH_TORCH_RPATH}"
                         LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 endfunction()

@@ -22,7 +22,9 @@ async def install(declaration: Path, prefix: Path) -> None:
         declared["channels"], conda_specs, virtual_packages=rattler.VirtualPackage.detect()
     )
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
-    subprocess.run([prefix / "bin/python", "-m", "pip", "install", "-qq", *pip_specs], check=True)
+    if pip_specs:
+        pip = prefix / "bin/python", "-m", "pip"
+        subprocess.run([*pip, "install", "-qq", *pip_specs], check=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from toolchains import CONDA, NEWEST, ROOT, SANITIZED, SYSTEM
+from toolchains import BOOTSTRAP, CONDA, NEWEST, OLDER, OLDER_LIBTORCH, ROOT, SANITIZED, SYSTEM
 
 PEERS = CONDA.build / "benchmarks/peers"
 IN_CONDA_ONLY = "not pfunit and not packaging and not slow"
@@ -23,7 +23,7 @@ def test(arguments: list[str]) -> None:
 
 
 def test_system(arguments: list[str]) -> None:
-    """test with the system's GCC and PyPI's torch 2.13.0"""
+    """test with the system's GCC"""
     SYSTEM.make("all")
     SYSTEM.pytest("-m", IN_CONDA_ONLY, *arguments)
 
@@ -32,6 +32,16 @@ def test_newest(arguments: list[str]) -> None:
     """test with LLVM flang 19 and the newest torch on PyPI"""
     NEWEST.make("all")
     NEWEST.pytest("-m", IN_CONDA_ONLY, *arguments)
+
+
+def test_older(arguments: list[str]) -> None:
+    """run the Fortran tests and examples with libtorch 2.13"""
+    if not OLDER_LIBTORCH.exists():
+        CONDA.run(BOOTSTRAP, "tools/environment.py", "tools/libtorch-2.13.yml", OLDER_LIBTORCH)
+    CONDA.make("ftorch_python")
+    OLDER.make("all")
+    names = "fortran", "differentiable_programs"
+    OLDER.pytest(*(f"tests/python/test_{name}.py" for name in names), *arguments)
 
 
 def sanitize(arguments: list[str]) -> None:
@@ -56,7 +66,7 @@ def soak(arguments: list[str]) -> None:
 
 def matrix(arguments: list[str]) -> None:
     """run every test with every toolchain"""
-    for task in test, test_system, test_newest, sanitize, soak:
+    for task in test, test_system, test_newest, test_older, sanitize, soak:
         task(arguments)
 
 
@@ -91,7 +101,8 @@ def lint(_: list[str]) -> None:
 
 
 def main() -> None:
-    listed = demo, test, test_system, test_newest, sanitize, soak, matrix, bench, lint, docs
+    tests = test, test_system, test_newest, test_older, sanitize, soak, matrix
+    listed = demo, *tests, bench, lint, docs
     tasks = {task.__name__.replace("_", "-"): task for task in listed}
     parser = argparse.ArgumentParser(prog="./run")
     commands = parser.add_subparsers(dest="task", required=True)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +12,9 @@ ROOT = Path(__file__).resolve().parents[1]
 WARNINGS = "-Wall -Wextra -Werror -Wno-maybe-uninitialized"
 # libtorch has no type information for some of its classes.
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
-PACKAGES = "cffi expecttest fypp hypothesis matplotlib nlohmann-json numpy pybind11 pytest"
+# The Python that started ./run, which brings no C++ runtime of conda's with it.
+BOOTSTRAP = ROOT / ".env/bootstrap/bin/python"
+OLDER_LIBTORCH = ROOT / "build/older-libtorch"
 
 
 def tool(name: str) -> Path:
@@ -20,10 +23,11 @@ def tool(name: str) -> Path:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """With `torch`, a pip requirement, it has the system's compilers. Otherwise all is conda's."""
+    """It has conda's compilers or the system's, and the environment's Python packages."""
 
     name: str
-    torch: str | None = None
+    is_system: bool = False
+    upgrades_torch: bool = False
     variables: dict[str, str] = field(default_factory=dict)
     cmake_options: tuple[str, ...] = ("-DFTORCH_DEVELOP=ON",)
 
@@ -33,14 +37,14 @@ class Toolchain:
 
     @property
     def python(self) -> Path:
-        return ROOT / f"build/{self.name}-venv/bin/python" if self.torch else tool("python")
+        return ROOT / f"build/{self.name}-venv/bin/python" if self.is_system else tool("python")
 
     def run(self, *command: str | Path, quiet: bool = False, **variables: str) -> None:
         environment = {
             "CCACHE_BASEDIR": str(ROOT),
             "CCACHE_NOHASHDIR": "1",
             **os.environ,
-            "PATH": "/usr/bin:/bin" if self.torch else os.environ["PATH"],
+            "PATH": "/usr/bin:/bin" if self.is_system else os.environ["PATH"],
             "PYTHONPATH": str(self.build / "python"),
             "FTORCH_BUILD": str(self.build),
             "CC": "gcc",
@@ -56,7 +60,7 @@ class Toolchain:
             sys.exit(f"{done.stdout or ''}{done.stderr or ''}failed: {' '.join(map(str, command))}")
 
     def make(self, *targets: str) -> None:
-        self._install_torch()
+        self._make_venv()
         if not (self.build / "build.ninja").exists():
             self.run(
                 tool("cmake"),
@@ -74,20 +78,31 @@ class Toolchain:
     def pytest(self, *arguments: str, **variables: str) -> None:
         self.run(self.python, "-m", "pytest", *arguments, quiet=False, **variables)
 
-    def _install_torch(self) -> None:
-        installed = self.python.with_name("installed")
-        if self.torch is None or installed.exists():
+    def _make_venv(self) -> None:
+        installed, venv = self.python.with_name("installed"), self.python.parents[1]
+        if not self.is_system or installed.exists():
             return
-        # The Python that started ./run, since conda's would bring in its own C++ runtime.
-        self.run(ROOT / ".env/bootstrap/bin/python", "-m", "venv", self.python.parents[1])
-        packages = self.torch, *PACKAGES.split(), "safetensors", "scipy"
-        self.run(self.python, "-m", "pip", "install", "--no-compile", *packages, quiet=True)
+        self.run(BOOTSTRAP, "-m", "venv", venv)
+        packages = next(venv.glob("lib/*/site-packages"))
+        (packages / "environment.pth").write_text(sysconfig.get_path("platlib"))
+        if self.upgrades_torch:
+            self.run(self.python, "-m", "pip", "install", "--upgrade", "torch", quiet=True)
         installed.touch()
 
 
 CONDA = Toolchain("conda")
-SYSTEM = Toolchain("system", "torch==2.13.0")
-NEWEST = Toolchain("newest", "torch", {"FC": "flang-new-19"})
+SYSTEM = Toolchain("system", is_system=True)
+NEWEST = Toolchain("newest", is_system=True, upgrades_torch=True, variables={"FC": "flang-new-19"})
+# No torch of this release runs in this Python. The main build's package and torch give the values.
+OLDER = Toolchain(
+    "older",
+    variables={"PYTHONPATH": str(CONDA.build / "python")},
+    cmake_options=(
+        "-DFTORCH_DEVELOP=ON",
+        "-DFTORCH_PYTHON=OFF",
+        f"-DLibtorch_ROOT={OLDER_LIBTORCH}",
+    ),
+)
 SANITIZED = Toolchain(
     "sanitized",
     variables={"CXXFLAGS": SANITIZERS, "LDFLAGS": SANITIZERS},

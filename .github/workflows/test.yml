@@ -9,7 +9,7 @@ on:
 jobs:
   quick:
     runs-on: ubuntu-latest
-    container: python:3.12-bookworm
+    container: python:3.15-bookworm
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD"
@@ -18,7 +18,7 @@ jobs:
   matrix:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
-    container: python:3.12-bookworm
+    container: python:3.15-bookworm
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD"

@@ -9,7 +9,6 @@ import math
 import os
 import sys
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -68,7 +67,6 @@ def time_pytorch(widths: list[int], x: torch.Tensor, y: torch.Tensor) -> float:
 
 
 def main() -> None:
-    warnings.filterwarnings("ignore", r".*torch\.jit")
     folder = Path(sys.argv[1])
     torch.set_num_threads(1)
     torch.manual_seed(WORLD.rank)

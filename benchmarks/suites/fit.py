@@ -2,12 +2,12 @@
 
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 
 import torch
 from measure import Case, Speedup, best_seconds, print_table, program_timer
 from torch import nn
+from torchscript import save_script
 
 import ftorch_optim as fo
 
@@ -59,7 +59,7 @@ def epoch_case(programs: Path, file: Path, work: Workload, samples: int) -> Case
 def kinds_case(programs: Path, folder: Path, work: Workload, task: str) -> Case:
     folder.mkdir()
     net, x, _ = work.prepare()
-    torch.jit.script(net).save(folder / "TorchScript")
+    save_script(net, folder / "TorchScript")
     fo.export(net, x, folder / ".pt2")
     fo.perceptron(work.widths).save(folder / "built")
     problem = task, 32, work.batch, work.widths[0], work.widths[-1], "plans"
@@ -72,7 +72,6 @@ def kinds_case(programs: Path, folder: Path, work: Workload, task: str) -> Case:
 
 
 def run(programs: Path, rounds: int) -> None:
-    warnings.filterwarnings("ignore", r".*torch\.jit")
     epochs = [
         (Workload(SMALL, 32, targets=(15, 4, 4)), 8192),
         (Workload((13, 45, 21, 3), 50), 3000),

@@ -1,13 +1,13 @@
 """The training step of the network suite, on a CUDA device."""
 
 import tempfile
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 from measure import Case, Speedup, Timer, best_seconds, print_table, program_timer
+from torchscript import save_script
 
 import ftorch_optim as fo
 
@@ -73,7 +73,7 @@ def time_pytorch(workload: Workload, data: str, captures: bool) -> float:
 def case(programs: Path, folder: Path, workload: Workload, data: str) -> Case:
     label = "-".join(map(str, workload.widths))
     file, sizes = folder / f"{label}.pt", (workload.batch, workload.widths[0], workload.widths[-1])
-    torch.jit.script(workload.prepare()[0]).save(file)
+    save_script(workload.prepare()[0], file)
     timers: dict[str, Timer] = {
         "Fortran graph": program_timer(programs / "fortran_gpu", file, *sizes, data),
         "Python graph": partial(time_mirror, workload, file, data, True),
@@ -89,7 +89,6 @@ def run(programs: Path, rounds: int) -> None:
     if not torch.cuda.is_available():
         print("\nThere is no CUDA device to time.")
         return
-    warnings.filterwarnings("ignore", r".*torch\.jit")  # PyTorch has deprecated TorchScript
     small, medium, large = Workload(SMALL, 32), Workload(MEDIUM, 64), Workload(LARGE, 256)
     rows = (small, "device"), (medium, "device"), (large, "device"), (medium, "host")
     with tempfile.TemporaryDirectory() as folder:

@@ -5,12 +5,11 @@ import json
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
 from measure import Case, Speedup, Timer, print_table, program_timer
+from torchscript import save_script
 
 from suites.network import LARGE, MEDIUM, SMALL, Workload
 
@@ -67,13 +66,12 @@ def run(programs: Path, rounds: int) -> None:
     if not program.exists():
         print("\nThe build has no MPI, so data-parallel training is not timed.")
         return
-    warnings.filterwarnings("ignore", r".*torch\.jit")
     with tempfile.TemporaryDirectory() as folder:
         in_python = python_timers(folder)
         cases = []
         for number, (workload, targets) in enumerate(TARGETS):
             file = Path(folder, f"{number}.pt")
-            torch.jit.script(workload.prepare()[0]).save(file)
+            save_script(workload.prepare()[0], file)
             timers = fortran_timers(program, file, workload)
             timers |= {name: in_python(number, name) for name in ("Python", "DDP")}
             label = f"{'-'.join(map(str, workload.widths))}, batch {workload.batch}"

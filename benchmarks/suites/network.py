@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import torch
 from measure import Case, Speedup, Timer, best_seconds, print_table, program_timer
 from torch import nn
+from torchscript import load_script, save_script
 
 import ftorch_optim as fo
 
@@ -70,12 +70,12 @@ class Workload:
             nn.functional.mse_loss(net(x), y).backward()
             optimizer.step()
 
-        scripted = torch.jit.load(file).eval()  # the faster form for inference
+        scripted = load_script(file).eval()  # the faster form for inference
         with torch.set_grad_enabled(training):
             return best_seconds(step if training else lambda: scripted(x))
 
     def case(self, programs: Path, file: Path, training: bool) -> Case:
-        torch.jit.script(self.prepare()[0]).save(file)
+        save_script(self.prepare()[0], file)
         label = "2 convolutions, " * self.convolutional + "-".join(map(str, self.widths))
         label += f", batch {self.batch}, {self.activation.__name__}"
         label += ", real64" * (self.bits == 64) + ", 2 threads" * (self.threads == 2)
@@ -119,7 +119,7 @@ INFERENCE = [
 
 def print_peak_memory(programs: Path, file: Path) -> None:
     workload = Workload(LARGE, 256)
-    torch.jit.script(workload.prepare()[0]).save(file)
+    save_script(workload.prepare()[0], file)
     problem = file, "train", workload.bits, workload.batch, LARGE[0], LARGE[-1]
     peaks: dict[str, int] = {}
     for form in "eager", "plans", "graph":
@@ -136,7 +136,7 @@ def print_peak_memory(programs: Path, file: Path) -> None:
 
 
 def time_changing_batches(file: Path, with_plans: bool) -> float:
-    torch.jit.script(Workload(SMALL, 1).prepare()[0]).save(file)
+    save_script(Workload(SMALL, 1).prepare()[0], file)
     model = fo.Model.load(file)
     batches = itertools.cycle([fo.ones((size, SMALL[0])) for size in range(1, 301)])
     fo.set_plans_enabled(with_plans)
@@ -146,7 +146,6 @@ def time_changing_batches(file: Path, with_plans: bool) -> float:
 
 
 def run(programs: Path, rounds: int) -> None:
-    warnings.filterwarnings("ignore", r".*torch\.jit")  # PyTorch has deprecated TorchScript
     for title, workloads in ("Training step", TRAINING), ("Inference", INFERENCE):
         with tempfile.TemporaryDirectory() as folder:
             cases = [

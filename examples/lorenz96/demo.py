@@ -3,7 +3,6 @@
 import argparse
 import subprocess
 import time
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ class Training:
     weights: list[NDArray[Any]]
     seconds: float
 
-    def largest_difference(self, other: "Training") -> float:
+    def largest_difference(self, other: Training) -> float:
         pairs = zip([self.losses, *self.weights], [other.losses, *other.weights], strict=True)
         return max(float(np.abs(ours - theirs).max()) for ours, theirs in pairs)
 
@@ -36,9 +35,7 @@ def make_closure(path: Path) -> torch.nn.Module:
     nn = torch.nn
     layers = nn.Linear(4, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1)
     closure = nn.Sequential(*layers).double()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # PyTorch has deprecated TorchScript
-        torch.jit.script(closure).save(path)
+    fo.export(closure, torch.ones(2, 4, dtype=torch.float64), path)
     return closure
 
 
@@ -93,17 +90,17 @@ def main() -> None:
     arguments = parser.parse_args()
     folder: Path = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
-    closure = make_closure(folder / "closure.pt")
+    closure = make_closure(folder / "closure.pt2")
 
     print("Training online in Fortran", flush=True)
     subprocess.run([arguments.program.resolve()], cwd=folder, check=True)
     record = np.fromfile(folder / "record.bin", STEP)
-    weights = [p.numpy() for p in fo.Model.load(folder / "trained.pt").parameters()]
+    weights = [p.numpy() for p in fo.Model.load(folder / "trained.pt2").parameters()]
     fortran = Training(record["loss"], weights, record["seconds"][-1])
 
     print("Repeating the training in Python", flush=True)
     pytorch = train_with_pytorch(closure, record)
-    mirror = train_with_mirror(folder / "closure.pt", record)
+    mirror = train_with_mirror(folder / "closure.pt2", record)
     for name, training in ("Fortran", fortran), ("the Python mirror", mirror):
         print(
             f"  {name}: largest difference from PyTorch {training.largest_difference(pytorch):.1e},"

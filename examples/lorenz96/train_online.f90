@@ -1,4 +1,4 @@
-!> Trains a subgrid closure while the simulation runs. demo.py makes closure.pt and starts this.
+!> Trains a subgrid closure while the simulation runs. demo.py makes closure.pt2 and starts this.
 program train_online
   use, intrinsic :: iso_fortran_env, only: int64, output_unit, wp => real64
   use ftorch, only: torch_kCPU, torch_loss_mse, torch_model, torch_model_forward, &
@@ -15,7 +15,7 @@ program train_online
   integer(int64) :: started, ended, training_ticks, ticks_per_second
   integer :: step, offset, record
 
-  call torch_model_load(closure, "closure.pt", torch_kCPU, is_training=.true.)
+  call torch_model_load(closure, "closure.pt2", torch_kCPU, is_training=.true.)
   call torch_optim_Adam(optimizer, closure, learning_rate=1d-3)
   ! The network takes [samples, features].
   call torch_tensor_from_array(x, stencils, torch_kCPU, permute_dims=[2, 1])
@@ -53,5 +53,5 @@ program train_online
   end do
 
   close (record)
-  call torch_model_save(closure, "trained.pt")
+  call torch_model_save(closure, "trained.pt2")
 end program train_online

@@ -1,5 +1,5 @@
 !> Trains a closure through several steps of a coarse solver, so that it follows a fine one.
-!> solver_in_the_loop.py makes closure.pt. The optional argument is the number of iterations.
+!> solver_in_the_loop.py makes closure.pt2. The optional argument is the number of iterations.
 ! allow(use-all)
 program solver_in_the_loop
   use, intrinsic :: iso_fortran_env, only: wp => real64
@@ -30,7 +30,7 @@ program solver_in_the_loop
   call torch_tensor_from_array(goals, episode, torch_kCPU)
   episode = truth(:, :window)
   call check_adjoint()
-  call torch_model_load(closure, "closure.pt")
+  call torch_model_load(closure, "closure.pt2")
   call torch_optim_Adam(optimizer, closure, learning_rate=3e-3_wp)
 
   print "(a)", "# the loss at each iteration, then the last state of a free run"

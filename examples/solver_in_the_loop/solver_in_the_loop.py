@@ -1,11 +1,10 @@
 """Run solver_in_the_loop.f90, repeat its start as a rollout in plain PyTorch, and plot both.
 
-The untrained closure.pt is written beside the plot.
+The untrained closure.pt2 is written beside the plot.
 """
 
 import argparse
 import subprocess
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,8 @@ import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from torch import nn
+
+import ftorch_optim as fo
 
 CELLS, REFINEMENT, SUBSTEPS, SNAPSHOTS, WINDOW = 32, 8, 20, 60, 6
 DT, VISCOSITY = 0.008, 0.004
@@ -60,8 +61,7 @@ def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.manual_seed(0)
     closure = nn.Sequential(nn.Linear(4, 24), nn.Tanh(), nn.Linear(24, 1, bias=False))
-    warnings.filterwarnings("ignore", r".*torch\.jit")  # PyTorch has deprecated TorchScript
-    torch.jit.script(closure).save(arguments.plot.with_name("closure.pt"))
+    fo.export(closure, torch.ones(2, 4), arguments.plot.with_name("closure.pt2"))
     command = [arguments.program.resolve()]
     lines = subprocess.check_output(command, cwd=arguments.plot.parent, text=True).splitlines()
     fortran, closed = np.split(np.loadtxt(lines), [-CELLS])

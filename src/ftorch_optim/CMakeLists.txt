@@ -1,5 +1,5 @@
 # Assembles the package in python/ of the build folder. The wheel is a copy of it.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.15 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
                 OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(pybind11 CONFIG REQUIRED)
@@ -19,7 +19,7 @@ target_link_libraries(_bridge PRIVATE ftorch_c Libtorch::cpu
 # then where torch was at build time, unless that was pip's temporary environment.
 set(torch_folders "$ORIGIN/../../../.." "$ORIGIN/../../torch/lib")
 if(NOT Libtorch_LIBRARY_DIR MATCHES "/pip-build-env-")
-  list(APPEND torch_folders "${Libtorch_LIBRARY_DIR}")
+  list(APPEND torch_folders ${FTORCH_TORCH_RPATH})
 endif()
 set_target_properties(ftorch_c PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}/lib"
                                           INSTALL_RPATH "${torch_folders}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from types import TracebackType
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, Self
 
 import cffi
 import torch
@@ -49,9 +49,6 @@ def fetch(c_type: str, function: Any, *arguments: object) -> Any:
     return result[0]
 
 
-_Self = TypeVar("_Self", bound="Handle")
-
-
 class Handle:
     """Owns one handle, until it is deleted, collected or leaves a `with` block."""
 
@@ -81,7 +78,7 @@ class Handle:
         if hasattr(self, "_slot"):  # not if a constructor was called with the wrong arguments
             self._release(self._slot[0])
 
-    def __enter__(self: _Self) -> _Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(

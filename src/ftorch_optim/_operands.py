@@ -1,7 +1,7 @@
 """Describes arguments of any type for the C ABI."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from ._abi import Handle, check, ffi, lib
 from ._convert import to_array, to_scalar
 
-_Tensor = TypeVar("_Tensor", bound="TensorHandle")
 _OPERANDS = ffi.typeof("ftorch_operand[]")
 _TENSOR, _NULL = lib.FTORCH_OPERAND_TENSOR, ffi.NULL
 
@@ -19,7 +18,7 @@ class TensorHandle(Handle):
     _slot_type = ffi.typeof("ftorch_tensor*")
 
     @classmethod
-    def _target(cls: type[_Tensor], out: _Tensor | None) -> _Tensor:
+    def _target(cls, out: Self | None) -> Self:
         """The tensor to store a result into: `out`, or a new one."""
         if out is None:
             return cls()
@@ -27,9 +26,7 @@ class TensorHandle(Handle):
         return out
 
     @classmethod
-    def _apply(
-        cls: type[_Tensor], operation: int, *values: object, out: _Tensor | None = None
-    ) -> _Tensor:
+    def _apply(cls, operation: int, *values: object, out: Self | None = None) -> Self:
         """A row of the table of operations."""
         out, operands = cls._target(out), Operands(values)
         check(lib.ftorch_tensor_apply(out._slot, operation, operands.items, len(values), 0))

@@ -3,14 +3,12 @@
 import functools
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any
 
 from torch.utils._pytree import tree_map_only
 
 from ._abi import Handle, check, fetch, ffi, lib, text
 from .tensor import Tensor
-
-_Result = TypeVar("_Result")
 
 
 class Graph(Handle):
@@ -36,7 +34,7 @@ class Graph(Handle):
     ) -> None:
         check((lib.ftorch_graph_end if kind is None else lib.ftorch_graph_cancel)(self._slot[0]))
 
-    def __call__(self, step: Callable[[], _Result]) -> Callable[[], _Result]:
+    def __call__[Result](self, step: Callable[[], Result]) -> Callable[[], Result]:
         """Decorate a function of no arguments. Each call returns copies of its tensors."""
         kept: Any = None
 

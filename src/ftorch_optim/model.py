@@ -23,7 +23,7 @@ class Model(Handle):
         device: Device = "cpu",
         *,
         is_training: bool | None = None,
-    ) -> "Model":
+    ) -> Model:
         """Load a .pt2 file, a TorchScript file or a built network, by default to evaluate it."""
         model = Model()
         check(
@@ -87,7 +87,7 @@ class Model(Handle):
     def summary(self) -> str:
         return text(fetch("const char*", lib.ftorch_model_summary, self._slot[0]))
 
-    def to(self, dtype: Kind | None = None, device: Device | None = None) -> "Model":
+    def to(self, dtype: Kind | None = None, device: Device | None = None) -> Model:
         """Change the kind of the model's real tensors, its device, or both."""
         kind = optional("int32_t", None if dtype is None else to_kind(dtype))
         check(lib.ftorch_model_to(self._slot[0], kind, to_device(device) if device else ffi.NULL))
@@ -119,11 +119,11 @@ class Model(Handle):
         """How the last forward ran: "plan", or "eager (reason)"."""
         return text(fetch("const char*", lib.ftorch_model_path, self._slot[0]))
 
-    def train(self, mode: bool | None = None) -> "Model":
+    def train(self, mode: bool | None = None) -> Model:
         check(lib.ftorch_model_set_training(self._slot[0], to_flag(mode)))
         return self
 
-    def eval(self) -> "Model":
+    def eval(self) -> Model:
         return self.train(False)
 
 

@@ -4,7 +4,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsFloat
+from typing import Any, ClassVar, SupportsFloat
 
 from ._abi import Handle, check, fetch, ffi, lib
 from ._options import optional, to_number
@@ -15,7 +15,7 @@ class _RateFunction:
     """The core names it by a key, because a Graph may step a scheduler that Python has dropped."""
 
     keys = itertools.count(1)
-    alive: "weakref.WeakValueDictionary[int, _RateFunction]" = weakref.WeakValueDictionary()
+    alive: ClassVar[weakref.WeakValueDictionary[int, _RateFunction]] = weakref.WeakValueDictionary()
     failure = threading.local()
 
     def __init__(self, function: Callable[[int], float]) -> None:

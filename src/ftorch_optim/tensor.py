@@ -27,7 +27,7 @@ class Tensor(Operations):
         self._array: NDArray[Any] | None = None
 
     @classmethod
-    def _own(cls, handle: Any) -> "Tensor":
+    def _own(cls, handle: Any) -> Tensor:
         tensor = cls()
         tensor._slot[0] = handle
         return tensor
@@ -67,7 +67,7 @@ class Tensor(Operations):
     def requires_grad(self, trainable: bool) -> None:
         check(lib.ftorch_tensor_set_requires_grad(self._slot[0], to_flag(trainable)))
 
-    def assign(self, source: "Tensor") -> "Tensor":
+    def assign(self, source: Tensor) -> Tensor:
         """Fortran's `self = source`: a copy of the value, through which gradients flow."""
         check(lib.ftorch_tensor_assign(self._slot, Tensor._unwrap(source)))
         return self
@@ -97,7 +97,7 @@ class Tensor(Operations):
             tensor.untyped_storage().bound_array = self._array  # type: ignore[attr-defined]
         return tensor
 
-    def backward(self, gradient: "Tensor | None" = None, retain_graph: bool | None = None) -> None:
+    def backward(self, gradient: Tensor | None = None, retain_graph: bool | None = None) -> None:
         """Add to the gradient of every leaf that this tensor was computed from."""
         retain = to_flag(retain_graph)
         if gradient is None:
@@ -105,17 +105,17 @@ class Tensor(Operations):
         else:
             check(lib.ftorch_tensor_backward_with(self._slot[0], Tensor._unwrap(gradient), retain))
 
-    def get_gradient(self, *, out: "Tensor | None" = None) -> "Tensor":
+    def get_gradient(self, *, out: Tensor | None = None) -> Tensor:
         out = self._target(out)
         check(lib.ftorch_tensor_get_gradient(out._slot, self._slot[0]))
         return out
 
     @property
-    def grad(self) -> "Tensor":
+    def grad(self) -> Tensor:
         """A copy of the gradient."""
         return self.get_gradient()
 
-    def set_gradient(self, gradient: "Tensor | NDArray[Any]") -> None:
+    def set_gradient(self, gradient: Tensor | NDArray[Any]) -> None:
         """Replace the gradient with a copy of a tensor or of an array."""
         if isinstance(gradient, Tensor):
             check(lib.ftorch_tensor_set_gradient(self._slot[0], gradient._slot[0]))
@@ -130,7 +130,7 @@ class Tensor(Operations):
         super().delete()
         self._array = None
 
-    def __getitem__(self, key: "Subscript | tuple[Subscript, ...]") -> "Tensor":
+    def __getitem__(self, key: Subscript | tuple[Subscript, ...]) -> Tensor:
         """A copy. Each dimension takes an integer, a slice or a vector of subscripts."""
         keys, shape = key if isinstance(key, tuple) else (key,), self.shape
         if len(keys) > len(shape):

@@ -48,11 +48,11 @@ class Tree(Handle):
             self._arrays[name] = tensor._array
 
     @classmethod
-    def _of(cls, structure: object) -> "Tree":
+    def _of(cls, structure: object) -> Tree:
         return structure if isinstance(structure, Tree) else cls(structure)
 
     @classmethod
-    def _filled(cls, fill: Callable[[Any], int]) -> "Tree":
+    def _filled(cls, fill: Callable[[Any], int]) -> Tree:
         """The tree that an ABI call puts into an empty slot."""
         tree = cls()
         tree.delete()
@@ -82,7 +82,7 @@ class Tree(Handle):
     def items(self) -> list[tuple[str, Tensor]]:
         return [(name, self[name]) for name in self]
 
-    def branch(self, name: str) -> "Tree":
+    def branch(self, name: str) -> Tree:
         """The tensors below `name`."""
         below = Tree._filled(
             lambda slot: lib.ftorch_tree_get_branch(slot, self._slot[0], to_text(name))

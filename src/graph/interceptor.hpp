@@ -31,7 +31,6 @@ class Interceptor {
   virtual void intercept(const c10::OperatorHandle& op, torch::jit::Stack& stack) = 0;
 
  protected:
-  // Throws Unplannable if another library holds the dispatch key.
   Interceptor();
   ~Interceptor() = default;
 };

@@ -1,6 +1,5 @@
 """Real MPI on 2, 3 and 4 ranks. Each launch of Fortran or Python runs many scenarios."""
 
-import importlib.util
 import os
 import re
 import shlex
@@ -9,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
+import torchscript
 from problem import STEPS, data, network, train_alone
 from support import BUILD, ROOT, assert_close, run
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="there is no MPI")
+pytestmark = pytest.mark.skipif(not (BUILD / "tests/mpi_ranks").exists(), reason="there is no MPI")
 SCRIPT = Path(__file__).with_name("scenarios.py")
 CONSUMER = SCRIPT.with_name("consumer")
 SCENARIOS = [
@@ -38,7 +37,7 @@ class Job:
     def __init__(self, size, folder):
         self.size, self.folder = size, folder
         for seed, name in enumerate(["model.pt", "other.pt"]):
-            torch.jit.script(network(seed)).save(folder / name)
+            torchscript.script(network(seed)).save(folder / name)
         for tensor, name in zip(data(), ["inputs.bin", "goals.bin"], strict=True):
             tensor.numpy().tofile(folder / name)
         self.fortran = launch(size, BUILD / "tests/mpi_ranks", cwd=folder)

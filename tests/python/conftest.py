@@ -4,6 +4,7 @@ import os
 
 import pytest
 import torch
+import torchscript
 from hypothesis import settings
 from references import write_references
 
@@ -32,7 +33,7 @@ def load(tmp_path):
 
     def load(module, **options):
         path = tmp_path / f"model{next(numbers)}.pt"
-        torch.jit.script(module).save(path)
+        torchscript.script(module).save(path)
         return fo.Model.load(path, **options)
 
     return load

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torchscript
 from torch import nn
 from torch.nn import functional
 
@@ -62,7 +63,7 @@ def model_values(x, goal):
 
 def write_references(folder):
     for name, module in {"mlp": mlp(), "swap": Swap(), "dropout": nn.Dropout()}.items():
-        torch.jit.script(module).save(folder / f"{name}.pt")
+        torchscript.script(module).save(folder / f"{name}.pt")
     shapes = {"a": (2, 3), "b": (2, 3), "row": (3,), "mlp_input": (4, 3), "mlp_goal": (4, 2)}
     given = {
         name: (torch.rand(shape, dtype=torch.float64) + 0.5).requires_grad_()

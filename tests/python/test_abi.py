@@ -118,7 +118,7 @@ class Arguments:
         function = getattr(lib, name)
         types = ffi.typeof(function).args
         names = [declared.split()[-1].lstrip("*") for declared in DECLARED[name]]
-        given = list(map(self.value, types, names))
+        given = list(map(self.value, types, names, strict=False))
         before = self.snapshot()
         status = function(*given)
         if status != lib.FTORCH_OK:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import torchscript
 import training
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -34,7 +35,7 @@ FIXTURE = ROOT / "tests/fixtures/checkpoint_v1.safetensors"
 
 @pytest.fixture
 def script(tmp_path):
-    torch.jit.script(network()).save(tmp_path / "network.pt")
+    torchscript.script(network()).save(tmp_path / "network.pt")
     return tmp_path / "network.pt"
 
 
@@ -71,7 +72,7 @@ def test_training_moves_between_fortran_and_pytorch(optimizer, script, monkeypat
     ours, theirs = script.with_name("run.safetensors"), script.with_name("run.pt")
     with training.default_dtype(torch.float64):
         expected = network()
-        torch.jit.script(expected).save(script)
+        torchscript.script(expected).save(script)
         torch.manual_seed(5)
         train_module(
             expected, make_optimizer(torch.optim, expected.parameters(), *optimizer), range(1, 31)

@@ -7,6 +7,8 @@ import sys
 import pytest
 from support import BUILD, ROOT, run
 
+import ftorch_optim as fo
+
 CASES = re.findall(r'case \("(\w+)"\)', (ROOT / "tests/programs/differentiable.f90").read_text())
 EXAMPLES = {"ode_calibration": 1e-4, "physics_informed": 1e-2, "solver_in_the_loop": 0.2}
 peak_megabytes = runpy.run_path(ROOT / "benchmarks/suites/examples.py")["peak_megabytes"]
@@ -43,6 +45,7 @@ def test_examples_match_pytorch(example, most_error, tmp_path):
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_examples_keep_their_memory_flat(example, tmp_path):
     program = BUILD / "examples" / example
+    fo.perceptron([4, 24, 1], "tanh", dtype="float64").save(tmp_path / "closure.pt2")
     # The benchmark goes on to 100,000 iterations.
     short, long = (peak_megabytes(program, count, cwd=tmp_path) for count in ("600", "8000"))
     assert long - short < 1

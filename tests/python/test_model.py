@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+import torchscript
 from references import Swap, mlp
 from support import assert_close
 from torch import nn
@@ -44,7 +45,7 @@ def test_training_matches_pytorch_and_survives_saving(load, tmp_path):
         nn.functional.mse_loss(net(x), y).backward()
         theirs.step()
     model.save(tmp_path / "trained é.pt")
-    saved = torch.jit.load(tmp_path / "trained é.pt").state_dict()
+    saved = torchscript.load(tmp_path / "trained é.pt").state_dict()
     for name, value in net.state_dict().items():
         assert_close(saved[name], value)
     assert list(model.named_parameters()) == [name for name, _ in net.named_parameters()]
@@ -113,7 +114,7 @@ def test_forward_mistakes(load):
 
 def test_a_frozen_module_infers_but_cannot_train(tmp_path):
     net, x = mlp().eval(), torch.ones(3, dtype=torch.float64)
-    torch.jit.freeze(torch.jit.script(net)).save(tmp_path / "frozen.pt")
+    torchscript.freeze(torchscript.script(net)).save(tmp_path / "frozen.pt")
     model = fo.Model.load(tmp_path / "frozen.pt")
     assert_close(model(fo.from_torch(x)), net(x))
     with pytest.raises(fo.ArgumentError, match="frozen"):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torchscript
 from exchange import run_fortran, take_tensor
 from safetensors.torch import load_file
 from support import assert_close
@@ -123,7 +124,7 @@ class Encoder(nn.Module):
 
 def test_services_in_both_languages(tmp_path):
     net, x = Encoder().eval(), torch.randn(2, 3, **DOUBLE)
-    torch.jit.script(net).save(tmp_path / "methods.pt")
+    torchscript.script(net).save(tmp_path / "methods.pt")
     printed = run_fortran("services", tmp_path, x=x.T)
     model = fo.Model.load(tmp_path / "methods.pt").to(np.float64, "cpu")
     variance = net.double().norm.running_var.copy_(torch.tensor([1, 2, 3]))

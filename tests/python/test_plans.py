@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torchscript
 from references import Swap, mlp
 from support import assert_close
 from torch import Tensor, nn
@@ -58,7 +59,7 @@ def compare_gradients(got, our_leaves, expected, their_leaves):
 
 
 def traced(net, example, folder):
-    torch.jit.trace(net, example, check_trace=False).save(folder / "traced.pt")
+    torchscript.trace(net, example, check_trace=False).save(folder / "traced.pt")
     return fo.Model.load(folder / "traced.pt")
 
 
@@ -353,3 +354,17 @@ def test_a_planned_backward_computes_any_one_gradient(chosen):
     got = fo.derivatives.grad(result, [given, *model.parameters()][chosen])
     assert_close(got, torch.autograd.grad(net(x).sum(), [x, *net.parameters()][chosen])[0])
     assert model.path == "plan"
+
+
+def test_an_operator_that_is_defined_late_is_recorded_too():
+    x = fo.from_torch(values := torch.rand(3))
+    fo.Graph()(lambda: x * x)()
+    with torch.library._scoped_library("aten", "FRAGMENT") as library:
+        library.define("tripled_for_a_test(Tensor x) -> Tensor")
+        library.impl("tripled_for_a_test", lambda given: 3 * given, "CPU")
+        graph = fo.Graph()
+        recorded = graph(lambda: fo.math.aten("tripled_for_a_test", x))
+        for _ in range(4):
+            values.uniform_()
+            assert_close(recorded(), 3 * values)
+        assert graph.path == "replay"
