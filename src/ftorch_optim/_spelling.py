@@ -17,7 +17,7 @@ _TUPLES = {
     "ns_coefficients": ("ns_a", "ns_b", "ns_c"),
     "eps": ("eps_1", "eps_2"),
 }
-ADJUSTMENTS = ("original", "match_rms_adamw")
+ADJUSTMENTS = ("original", "match_rms_adamw", "spectral_unclamped")
 # PyTorch counts no steps for these.
 _UNCOUNTED = ("SGD", "Muon")
 

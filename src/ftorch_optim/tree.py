@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ._abi import Handle, check, fetch, ffi, lib, text
 from ._convert import to_array, to_flag, to_text
+from .errors import ArgumentError
 from .model import Model
 from .tensor import Tensor, from_array, from_torch
 
@@ -27,6 +28,8 @@ class Tree(Handle):
         super().__init__()
         check(lib.ftorch_tree_from_tensors(self._slot, ffi.NULL, 0))
         self._arrays: dict[str, NDArray[Any]] = {}  # keeps bound memory alive
+        if isinstance(structure, set | frozenset):  # a checkpoint numbers its parameters
+            raise ArgumentError("a set's order changes from run to run; pass a list")
         if isinstance(structure, _LEAVES):
             structure = [structure]
         elif isinstance(structure, Iterable) and not isinstance(

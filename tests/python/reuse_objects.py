@@ -5,11 +5,15 @@ compiled again only if its flags differ.
 """
 
 import os
+import re
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT, BUILD = Path(__file__).parents[2], Path(os.environ["FTORCH_BUILD"])
-arguments = sys.argv[1:]
+# pip's build environment holds the same headers as ours.
+packages = sysconfig.get_path("platlib")
+arguments = [re.sub(r".*/pip-build-env-.*/site-packages", packages, one) for one in sys.argv[1:]]
 for copy in [one[2 : -len("/src/.")] for one in arguments if one.endswith("/src/.")][:1]:
     outputs = {arguments.index(flag) + 1 for flag in ("-o", "-MF")}
     arguments = [

@@ -41,7 +41,7 @@ def test_libtorch_has_the_cuda_functions_that_are_found_by_name():
     wanted = set(re.findall(r'"(_Z\w+)"', (ROOT / "src/core/cuda.cpp").read_text()))
     missing = wanted - set(run("nm", "-Dj", "--defined-only", *CUDA_LIBRARIES).stdout.split())
     assert wanted
-    assert [name for name in missing if torch.__version__ >= "2.13" or "Cublas" not in name] == []
+    assert missing == set()
 
 
 def test_the_code_for_devices_on_the_cpu():

@@ -17,7 +17,7 @@ import ftorch_optim as fo
 from ftorch_optim import derivatives, math
 
 pytestmark = on_each_device
-UNCAPTURED = r"solve\("
+UNCAPTURED = r"solve\(|cumprod"
 MADE_ON_THE_HOST = r"(convert\(p|random_uniform\(\[)"
 
 

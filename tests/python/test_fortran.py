@@ -78,6 +78,8 @@ def test_c_client():
 def test_only_the_header_and_fortran_are_exported(library):
     if IS_FLANG and library.startswith("fortran"):
         pytest.skip("flang links its runtime into the library")
+    if not (BUILD / "python").exists() and library.startswith("python"):
+        pytest.skip("this build has no Python package")
     exported = set(run("nm", "-Dj", "--defined-only", BUILD / library).stdout.split())
     header = "".join(topic.read_text() for topic in ROOT.glob("include/ftorch/*.h"))
     declared = set(re.findall(r" (ftorch_\w+)\(", header))

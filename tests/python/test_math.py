@@ -33,7 +33,7 @@ def read_table():
 
 TABLE = list(read_table())
 # Plain arrays, of values or of subscripts, a seed of its own, and a gradient that reads values.
-UNREPLAYABLE = r"\b[pq]\b|(cshift\(a|take\(c, 2|gather\(a, .), (\[|reshape)|seed=|cumprod"
+UNREPLAYABLE = r"\b[pq]\b|(cshift\(a|take\(c, 2|gather\(a, .), (\[|reshape)|seed="
 each_row = pytest.mark.parametrize("row", range(len(TABLE)), ids=[row[0] for row in TABLE])
 
 

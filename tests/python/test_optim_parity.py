@@ -33,6 +33,8 @@ torch.save({
 """
 # Errors about forms of argument that only PyTorch has.
 NOT_APPLICABLE = ("params argument", "with/without names", "as a Tensor", "betas must be either")
+# Values that older releases of PyTorch take, and that programs and checkpoints may so hold.
+NOT_APPLICABLE += ("dampening value: -0.5", "dampening value: 1.5", "alpha value: -0.5")
 
 
 def check(*arguments, **options):
@@ -51,7 +53,7 @@ def optim_db(tmp_path_factory):
     path = tmp_path_factory.mktemp("optim_db") / "optim_db.pt"
     run(sys.executable, "-c", DUMP_OPTIM_DB, path)
     with torch.sparse.check_sparse_tensor_invariants():
-        return torch.load(path)
+        return torch.load(path, weights_only=False)
 
 
 def test_the_table_has_every_optimizer_and_schedule(optim_db):
@@ -93,9 +95,10 @@ def test_lbfgs_configurations_of_optim_db(optim_db):
     matrix, goal = torch.randn(9, 4, dtype=torch.float64), torch.randn(9, dtype=torch.float64)
     for options in optim_db["LBFGS"][0]:
         x = torch.zeros(4, dtype=torch.float64, requires_grad=True)
+        sign = -1 if options.get("maximize") else 1
 
-        def closure(x=x):
-            loss = (matrix @ x - goal).square().sum()
+        def closure(x=x, sign=sign):
+            loss = sign * (matrix @ x - goal).square().sum()
             loss.backward()
             return loss
 
@@ -106,7 +109,8 @@ def test_lbfgs_configurations_of_optim_db(optim_db):
 @pytest.mark.parametrize("name", [*OPTIMIZERS, "LBFGS"])
 def test_error_inputs_of_optim_db(name, optim_db):
     def construct(parameters, options):
-        groups = parameters if isinstance(parameters[0], dict) else [{"params": parameters}]
+        are_groups = isinstance(next(iter(parameters)), dict)
+        groups = parameters if are_groups else [{"params": parameters}]
         optimizer = getattr(fo, name)(groups[0]["params"], **in_our_spelling(options))
         for group in groups[1:]:
             optimizer.add_param_group(group["params"])
@@ -125,8 +129,6 @@ def test_error_inputs_of_optim_db(name, optim_db):
 @pytest.mark.parametrize("optimizer", [("SGD", {"lr": 0.1, "momentum": 0.6}), ("NAdam", {})])
 @pytest.mark.parametrize("schedule", every(SCHEDULES), ids=str)
 def test_every_schedule(schedule, optimizer):
-    if schedule == ("SequentialLR", {"milestones": [0]}) and torch.__version__ < "2.13":
-        pytest.skip("torch 2.11 treats a milestone of 0 differently")
     check(*optimizer, np.float64, steps=40, schedule=schedule)
 
 

@@ -356,15 +356,15 @@ def test_a_planned_backward_computes_any_one_gradient(chosen):
     assert model.path == "plan"
 
 
-def test_an_operator_that_is_defined_late_is_recorded_too():
-    x = fo.from_torch(values := torch.rand(3))
-    fo.Graph()(lambda: x * x)()
-    with torch.library._scoped_library("aten", "FRAGMENT") as library:
-        library.define("tripled_for_a_test(Tensor x) -> Tensor")
-        library.impl("tripled_for_a_test", lambda given: 3 * given, "CPU")
-        graph = fo.Graph()
-        recorded = graph(lambda: fo.math.aten("tripled_for_a_test", x))
-        for _ in range(4):
-            values.uniform_()
-            assert_close(recorded(), 3 * values)
-        assert graph.path == "replay"
+def test_an_operator_that_is_defined_after_a_recording_is_still_seen(tmp_path):
+    x = torch.rand(3)
+    fo.perceptron([3, 1])(fo.from_torch(x))
+    with torch.library._scoped_library("late", "FRAGMENT") as library:
+        library.define("triple(Tensor x) -> Tensor")
+        library.impl("triple", lambda given: 3 * given, "CompositeExplicitAutograd")
+        program = torch.export.export(Formula(torch.ops.late.triple), (x,))
+        torch.export.save(program, tmp_path / "late.pt2")
+        with fo.Model.load(tmp_path / "late.pt2") as model:
+            for _ in range(4):
+                assert_close(model(fo.from_torch(x.uniform_())), 3 * x)
+            assert "late::triple is not an ATen operator" in model.path

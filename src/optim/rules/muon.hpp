@@ -10,8 +10,6 @@
 namespace ftorch::optim {
 
 struct Muon final : Algorithm {
-  enum Adjustment { kOriginal, kMatchRmsAdamW };
-
   double momentum = 0.95;
   double nesterov = 1;
   double ns_a = 3.4445;
@@ -19,7 +17,7 @@ struct Muon final : Algorithm {
   double ns_c = 2.0315;
   double eps = 1e-7;
   double ns_steps = 5;
-  double adjust_lr_fn = kOriginal;
+  double adjust_lr_fn = 0;
 
   Muon() { weight_decay = 0.1; }
   std::unique_ptr<Hyperparameters> clone() const override { return std::make_unique<Muon>(*this); }
@@ -35,7 +33,8 @@ struct Muon final : Algorithm {
                    {"ns_c", ns_c, kFinite},
                    {"eps", eps, kNonNegative},
                    {"ns_steps", ns_steps, kSteps},
-                   {"adjust_lr_fn", adjust_lr_fn, Choices{"original", "match_rms_adamw"}}};
+                   {"adjust_lr_fn", adjust_lr_fn,
+                    Choices{"original", "match_rms_adamw", "spectral_unclamped"}}};
   }
   void check_parameter(const at::Tensor& variable) const override {
     FTORCH_REQUIRE(variable.dim() == 2, "Muon steps only matrices, but a parameter has shape ",
@@ -52,9 +51,10 @@ struct Muon final : Algorithm {
     state[0] = state[0].contiguous().lerp(g, 1 - momentum);
     const at::Tensor update = orthogonalize(nesterov ? g.lerp(state[0], momentum) : state[0]);
     const double rows = value.size(0), columns = value.size(1);
-    const double adjustment = adjust_lr_fn == double{kOriginal}
-                                  ? std::sqrt(std::max(1.0, rows / columns))
-                                  : 0.2 * std::sqrt(std::max(rows, columns));
+    const double by_choice[] = {std::sqrt(std::max(1.0, rows / columns)),
+                                0.2 * std::sqrt(std::max(rows, columns)),
+                                std::sqrt(rows / columns)};
+    const double adjustment = by_choice[static_cast<int>(adjust_lr_fn)];
     value = value.contiguous()
                 .mul(1 - learning_rate * weight_decay)
                 .add_(update, -(learning_rate * adjustment));
@@ -63,7 +63,8 @@ struct Muon final : Algorithm {
  private:
   at::Tensor orthogonalize(const at::Tensor& matrix) const {
     const bool is_tall = matrix.size(0) > matrix.size(1);
-    at::Tensor x = (is_tall ? matrix.t() : matrix).to(at::kBFloat16);
+    at::Tensor x =
+        (is_tall ? matrix.t() : matrix).to(at::kBFloat16, /*non_blocking=*/false, /*copy=*/true);
     x.div_(x.norm().clamp_min(eps));
     for (int i = 0; i < ns_steps; ++i) {
       const at::Tensor gram = x.mm(x.t());
