@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from references import mlp
-from support import BUILD, assert_close, on_each_device
+from support import assert_close, on_each_device
 from training import OPTIMIZERS, default_dtype, driver, every, first, make_optimizer, network
 
 import ftorch_optim as fo
@@ -214,8 +214,7 @@ def test_device_memory_is_kept_alive_and_checked(device):
 
 
 def test_fortran_steps_device_memory_on_the_callers_stream(device):
-    driver()
-    fortran = ctypes.CDLL(BUILD / "tests/libdevice_driver.so")
+    fortran = driver("device")
     weights, goals = torch.randn(2, 3, 4, dtype=torch.float64, device=device)
     expected, stream = goals + 1 + (weights - goals - 1) / 2**6, None
     if device != "cpu":

@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import BUILD, ROOT, assert_close
+from support import ROOT, assert_close
 from test_tensor import views
 from training import driver
 
@@ -55,9 +55,8 @@ def memory():
 
 def in_fortran(procedure, row, memory, *more):
     """The value, and what the procedure returned."""
-    driver()  # which gives both languages one core
     values, extents = np.zeros(100), np.zeros(3, np.int32)
-    call = getattr(ctypes.CDLL(BUILD / "tests/libexpression_driver.so"), procedure)
+    call = getattr(driver("expression"), procedure)
     call.restype = ctypes.c_bool
     returned = call(row, memory.ctypes, values.ctypes, extents.ctypes, *more)
     shape = extents[extents > 0]

@@ -116,10 +116,11 @@ def step_scheduler(scheduler, loss):
 
 
 @functools.cache
-def driver():
-    # One core for both languages, since only one in a process can record plans.
+def driver(name="parity"):
+    # One core for both languages, so that they share handles, settings and random numbers.
     ctypes.CDLL(BUILD / "python/ftorch_optim/lib/libftorch_c.so", ctypes.RTLD_GLOBAL)
-    return ctypes.CDLL(BUILD / "tests/libparity_driver.so")
+    # flang knows a type by an address, which the drivers must so share too.
+    return ctypes.CDLL(BUILD / f"tests/lib{name}_driver.so", ctypes.RTLD_GLOBAL)
 
 
 def namelist(name, options):
