@@ -1,5 +1,6 @@
 """fit and predict, held to a plain PyTorch loop."""
 
+import contextlib
 import copy
 import csv
 import math
@@ -412,8 +413,12 @@ def test_the_example_stops_early_with_a_bar_on_a_terminal(tmp_path):
     assert lines[-2].startswith("stopped (patience)")
     assert float(lines[-1].split()[-1]) < 0.06
     terminal, device = pty.openpty()
-    subprocess.run([program], stdout=device, cwd=tmp_path, check=True)
-    shown = os.read(terminal, 100_000).decode()
-    for descriptor in terminal, device:
-        os.close(descriptor)
+    shown = ""
+    with subprocess.Popen([program], stdout=device, cwd=tmp_path) as process:
+        os.close(device)
+        with contextlib.suppress(OSError):  # which is how a terminal ends
+            while part := os.read(terminal, 4096):
+                shown += part.decode()
+    os.close(terminal)
+    assert process.returncode == 0
     assert ("\r[" in shown, shown.count("\n")) == (True, 3)
